@@ -15,7 +15,7 @@ import eosin
 from eosin.io.hdf5 import write_bag
 from eosin.workflows.classifying.extraction import describe
 from eosin.workflows.explain import hide, log_odds
-from eosin.workflows.retrieval.similar_library import unit
+from eosin.workflows.retrieval.library import unit
 
 SLIDES, TILES, QUERIES = 200, 5000, 200
 

@@ -25,7 +25,7 @@ _HOMES = {
     "load": "model.file",
     "save": "model.file",
     "load_recipe": "model.recipe",
-    "Result": "workflows.classifying.scoring",
+    "Result": "workflows.common.results",
     "train": "workflows.train",
     "compare": "workflows.compare",
     "predict": "workflows.predict",

@@ -16,7 +16,6 @@ import eosin
 from eosin.core.synthetic import draw_tissue
 from eosin.io.hdf5 import write_bag
 from eosin.workflows.explain import hide, log_odds
-from eosin.workflows.retrieval import similar_archive
 
 OWN = "synthetic-03"
 
@@ -100,7 +99,7 @@ def test_an_archive_is_searched_by_a_region(run, tmp_path):
 def test_the_index_finds_the_exact_nearest_and_follows_the_folder(
     library, tmp_path, monkeypatch, scanned
 ):
-    monkeypatch.setattr(similar_archive, "SCANNED_TILES", scanned)
+    monkeypatch.setattr("eosin.workflows.retrieval.archive.SCANNED_TILES", scanned)
     rng, width = np.random.default_rng(0), len(library.model.columns)
     centres = rng.normal(size=(12, width))
     values = (rng.normal(size=(900, 12)) * 0.2 + np.eye(12)[np.arange(900) // 75]) @ centres

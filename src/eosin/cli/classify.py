@@ -12,7 +12,7 @@ from eosin.report.standings import group_lines
 from eosin.report.wording import detection_line
 
 if TYPE_CHECKING:
-    from eosin.workflows.classifying.scoring import Result
+    from eosin.workflows.common.results import Result
 
 commands = typer.Typer()
 

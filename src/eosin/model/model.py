@@ -11,7 +11,7 @@ from eosin.core.samples import LabelledImages, Samples
 from eosin.core.steps import Extractor, Filter, ImageStep, Step, Trainable
 from eosin.learn.bags.pooling import tile_samples
 from eosin.learn.head import Head
-from eosin.metrics.classes import guess_positive
+from eosin.metrics.classes import guess_order, guess_positive
 from eosin.tiling.rule import Tiling
 
 ROLES = (
@@ -75,6 +75,11 @@ class Model:
         if len(self.classes) != 2:
             return ""
         return self.head.decision.positive or guess_positive(self.classes)
+
+    @property
+    def order(self) -> tuple[str, ...]:
+        """The classes from lowest to highest, if they are grades. Otherwise empty."""
+        return self.head.decision.order or guess_order(self.classes)
 
     @property
     def learns_from_pixels(self) -> bool:

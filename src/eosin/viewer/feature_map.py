@@ -3,7 +3,7 @@
 import numpy as np
 
 from eosin.core.arrays import Indices, Matrix
-from eosin.workflows.retrieval.similar_library import unit
+from eosin.workflows.retrieval.library import unit
 
 LANDMARKS = 1500
 MOST_POINTS = 20_000

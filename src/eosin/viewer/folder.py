@@ -140,7 +140,8 @@ def _listed(file: Path, root: Path) -> pd.DataFrame:
 
 
 def _run(path: Path, data: Path | None) -> Folder:
-    from eosin.workflows.retrieval.similar_cases import CASES_FILE, Cases
+    from eosin.io.layout import CASES_FILE
+    from eosin.workflows.retrieval.cases import Cases
 
     summary = read_json(path / "metrics.json")
     inner = summary.get("cross_validation")
@@ -177,7 +178,7 @@ def _predictions(path: Path) -> Folder:
 
 
 def _archive(path: Path) -> Folder:
-    from eosin.workflows.retrieval.similar_bags import list_slides
+    from eosin.workflows.retrieval.bags import list_slides
 
     slides = list_slides(path)
     table = slides[["mpp"]].assign(name=slides["path"], source=slides["path"])

@@ -19,7 +19,7 @@ from eosin.viewer.worklist import told
 from eosin.workflows.classifying.answers import answer_described
 from eosin.workflows.classifying.extraction import describe
 from eosin.workflows.explain import explain
-from eosin.workflows.retrieval.similar_cases import Cases
+from eosin.workflows.retrieval.cases import Cases
 from eosin.workflows.similar import for_slide, nearest_others, read_region
 
 SHOWN = 6

@@ -18,7 +18,7 @@ from eosin.viewer.recent import Recent
 
 if TYPE_CHECKING:
     from eosin.model.model import Model
-    from eosin.workflows.retrieval.similar_library import Library
+    from eosin.workflows.retrieval.library import Library
 
 Case = dict[Any, Any]
 """A row of `Folder.table`, and its `id`."""

@@ -14,6 +14,7 @@ import eosin
 from eosin.core.arrays import PathLike
 from eosin.core.cohort import Cohort
 from eosin.core.errors import EosinError, count
+from eosin.io.layout import RESULT_FILES
 from eosin.io.outputs import check_output, staged
 from eosin.io.tables import write_table
 from eosin.model.model import Model
@@ -23,7 +24,6 @@ from eosin.report.standings import verdict
 from eosin.runtime.cluster import cluster_map
 from eosin.runtime.progress import log
 from eosin.workflows.classifying.groups import read_groups
-from eosin.workflows.classifying.scoring import RESULT_FILES
 from eosin.workflows.comparison.classifiers import judge_classifiers
 from eosin.workflows.comparison.grid import Candidate, Grid, list_candidates, read_grid
 from eosin.workflows.comparison.judge import Contest, Judge, Terms, Trial

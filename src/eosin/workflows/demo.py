@@ -14,7 +14,7 @@ from eosin.io.outputs import check_output
 from eosin.io.pyramid import TILE, write_pyramid
 from eosin.runtime.parallel import parallel_map
 from eosin.runtime.progress import track
-from eosin.workflows.classifying.scoring import Result
+from eosin.workflows.common.results import Result
 from eosin.workflows.predict import predict
 from eosin.workflows.train import train
 

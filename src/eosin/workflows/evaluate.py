@@ -12,7 +12,8 @@ from eosin.core.cohort import Cohort
 from eosin.core.errors import EosinError, count, some
 from eosin.core.prediction import DECLINED, FAILED, NO_TISSUE, OK, SEPARATOR, Prediction
 from eosin.io.cohort import read_cohorts
-from eosin.io.outputs import MODEL_FILE, check_output, staged
+from eosin.io.layout import MODEL_FILE, RESULT_FILES
+from eosin.io.outputs import check_output, staged
 from eosin.io.tables import simplify
 from eosin.model.model import Model
 from eosin.report.features import extra_sections
@@ -22,20 +23,12 @@ from eosin.workflows.auditing.fingerprints import recognise
 from eosin.workflows.classifying.answers import answer_described
 from eosin.workflows.classifying.extraction import Observer, describe
 from eosin.workflows.classifying.groups import read_groups, score_groups
-from eosin.workflows.classifying.scoring import (
-    RESULT_FILES,
-    Result,
-    few_patients,
-    provenance,
-    score,
-    write_result,
-)
+from eosin.workflows.classifying.scoring import score, write_result
+from eosin.workflows.common.results import SEEN, Result, few_patients, provenance
 from eosin.workflows.inputs import as_model, check_options, with_scale
 from eosin.workflows.predict import predict
 from eosin.workflows.slides.slide_cohorts import as_rows, is_annotated
 from eosin.workflows.slides.slide_sources import row_sources
-
-SEEN = "seen in training"
 
 
 def evaluate(
@@ -155,7 +148,7 @@ def score_model(
             "Patients could not be checked against the training patients, whom only the run's "
             "metrics.json names. The figures hold for new patients only if none is shared."
         )
-    warnings += few_patients(figures["patients"], "test patient")
+    warnings += few_patients(figures["patients"], figures["images"], cohort.unit)
     if declined.any():
         warnings.append(
             f"{count(summary['declined'], cohort.unit)} ({some(table['path'][declined])}) were "
@@ -168,7 +161,7 @@ def score_model(
         )
         if (answered & ~seen).any():
             summary["without_leaks"] = score(Prediction(model.classes, table[~seen]), model, copies)
-    summary |= {"warnings": warnings, **provenance(cohort, model)}
+    summary |= {"warnings": warnings, **provenance(cohort, model, mpp)}
     sections = [*extra_sections(summary)]
     if cohort.unit == "tile":
         from eosin.workflows.slides.evaluate_lesions import evaluate_lesions

@@ -16,14 +16,15 @@ from eosin.core.units import Box
 from eosin.features.copies.grouping import find_copies
 from eosin.features.copies.sketch import sketch
 from eosin.io import names
+from eosin.io.layout import CASES_FILE
 from eosin.io.slide import Slide, is_slide, open_slide
 from eosin.model.model import Model
 from eosin.runtime.progress import log
 from eosin.stain.defects import NO_TISSUE, find_defects
-from eosin.workflows.classifying.extraction import pixel_digest, read_source
+from eosin.workflows.common.sources import pixel_digest, read_source
 from eosin.workflows.inputs import check_options
-from eosin.workflows.retrieval.similar_cases import CASES_FILE, Cases
-from eosin.workflows.retrieval.similar_library import Library
+from eosin.workflows.retrieval.cases import Cases
+from eosin.workflows.retrieval.library import Library
 from eosin.workflows.slides.slide_features import adapt_filters, tile_slide
 
 MAX_RESULTS = 1000
@@ -46,7 +47,7 @@ def open_library(
             cases.patient_pattern = patient
         return cases
     if any(path.glob("*.h5")):
-        from eosin.workflows.retrieval.similar_archive import Archive
+        from eosin.workflows.retrieval.archive import Archive
 
         return Archive(path, patient)
     raise EosinError(

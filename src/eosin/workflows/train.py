@@ -12,7 +12,8 @@ from eosin.core.arrays import Indices, PathLike
 from eosin.core.cohort import Cohort
 from eosin.core.errors import EosinError
 from eosin.core.prediction import Prediction
-from eosin.io.outputs import MODEL_FILE, check_output, staged
+from eosin.io.layout import MODEL_FILE, RUN_FILES, VALIDATION_FILE
+from eosin.io.outputs import check_output
 from eosin.io.tables import write_table
 from eosin.model.file import load, save
 from eosin.model.model import Model
@@ -27,15 +28,7 @@ from eosin.workflows.classifying.dataset import Dataset, load_dataset
 from eosin.workflows.classifying.extraction import describe
 from eosin.workflows.classifying.groups import read_groups, score_groups
 from eosin.workflows.classifying.importance import explain_features, feature_warnings, keep_held_out
-from eosin.workflows.classifying.scoring import (
-    RESULT_FILES,
-    Result,
-    few_patients,
-    provenance,
-    score,
-    write_result,
-)
-from eosin.workflows.classifying.splits import Split, image_split, make_split
+from eosin.workflows.classifying.scoring import score, write_result
 from eosin.workflows.classifying.study import audit_rows, read_study
 from eosin.workflows.classifying.validation import (
     Fold,
@@ -45,12 +38,18 @@ from eosin.workflows.classifying.validation import (
     search_history,
     validate,
 )
+from eosin.workflows.common.results import (
+    Result,
+    few_patients,
+    joined,
+    provenance,
+    split_caveat,
+    staged_run,
+)
+from eosin.workflows.common.splits import Split, image_split, make_split
 from eosin.workflows.evaluate import score_model
 from eosin.workflows.inputs import check_options
-from eosin.workflows.retrieval.similar_cases import CASES_FILE, save_cases
-
-VALIDATION_FILE = "validation.csv"
-OPTIONAL_FILES = (VALIDATION_FILE, CASES_FILE)
+from eosin.workflows.retrieval.cases import save_cases
 
 
 def train(
@@ -100,7 +99,7 @@ def train(
     if asked := {key: value for key, value in asked.items() if value is not None}:
         unfitted = unfitted.with_steps(decision=[replace(unfitted.head.decision, **asked)])
     if out is not None:
-        check_output(Path(out), (MODEL_FILE, *OPTIONAL_FILES, *RESULT_FILES), overwrite)
+        check_output(Path(out), RUN_FILES, overwrite)
     columns: dict[str, Any] = {"table": table, "label": label, "patient": patient, "site": site}
     study = read_study(unfitted, data, mpp, workers, test=test, test_table=test_table, **columns)
     make_split(study.cohort, split, folds, seed, study.cohort.file_rows)  # Fails now, not later.
@@ -135,17 +134,15 @@ def train(
     validation = result.predictions
     if study.test is not None:
         leaked = examined.leaked[study.test.file_rows]
-        result = _joined(result, score_model(model, study.test, mpp, workers, leaked, by))
+        result = joined(result, score_model(model, study.test, mpp, workers, leaked, by))
     if out is not None:
-        with staged(Path(out)) as folder:
+        with staged_run(Path(out)) as folder:
             _save_and_check(model, dataset, folder / MODEL_FILE)
             write_result(folder, result, study.test or cohort)
             if cohort.unit != "slide":
                 save_cases(folder, model, dataset, copies, patient)
             if study.test is not None:
                 write_table(validation, folder / VALIDATION_FILE)
-            for name in OPTIONAL_FILES:  # An earlier run's would pass for this one's.
-                (Path(out) / name).unlink(missing_ok=True)
     return result
 
 
@@ -179,7 +176,8 @@ def _validated(
         extra["features"] = features
     figures = score(held_out, model, copies)
     warnings = [
-        *_split_caveat(cohort, plan, figures["patients"]),
+        *split_caveat(cohort, plan),
+        *few_patients(figures["patients"], figures["images"], cohort.unit),
         *caveats,
         *cohort.omissions(only_failed=True),
         *plan.warnings,
@@ -189,7 +187,7 @@ def _validated(
     ]
     summary = {
         "split": plan.kind,
-        "figure": {"patient": "new patients", "site": "new sites"}.get(plan.kind, "per image"),
+        "figure": plan.figure,
         **figures,
         **extra,
         "cohort": {
@@ -202,33 +200,11 @@ def _validated(
         "learning": learning_history(model),
         "audit": findings.facts,
         "warnings": warnings,
-        **provenance(cohort, model),
+        **provenance(cohort, model, dataset.mpp),
         "seed": dataset.seed,
     }
     summary["headline"] = headline(summary)
     return Result(model, held_out.table, summary, (*extra_sections(summary), findings.html))
-
-
-def _split_caveat(cohort: Cohort, plan: Split, patients: int | None) -> list[str]:
-    if plan.kind in ("image", "holdout"):
-        noun = cohort.files.unit
-        fix = "Leave out --split" if cohort.has_patients else "Name the patients with --patient"
-        return [
-            f"These figures are per {noun}. {noun.capitalize()}s of one patient may be on both "
-            f"sides of a split, so a new patient will probably get less. {fix} to measure that."
-        ]
-    return few_patients(patients)
-
-
-def _joined(validated: Result, tested: Result) -> Result:
-    """The external set's result, which carries the cross-validation's inside it."""
-    inner, outer = validated.summary, tested.summary
-    summary = outer | {
-        "cross_validation": inner,
-        "warnings": outer["warnings"] + inner["warnings"],
-        "failed": outer["failed"] + inner["failed"],
-    }
-    return replace(tested, summary=summary, sections=tested.sections + validated.sections)
 
 
 def _save_and_check(model: Model, dataset: Dataset, path: Path) -> None:

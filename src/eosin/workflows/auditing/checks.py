@@ -14,7 +14,7 @@ from eosin.learn.doubts import contradicted
 from eosin.learn.folds import make_folds
 from eosin.learn.shortcuts import by_category, by_measurements, measure_shortcut
 from eosin.report.wording import percent
-from eosin.workflows.classifying.splits import DEFAULT_FOLDS, link
+from eosin.workflows.common.splits import DEFAULT_FOLDS, link
 
 TEST_SET = "--test"
 DOUBTFUL = "likely wrong label"

@@ -21,11 +21,11 @@ from eosin.features.copies.sketch import Sketch, sketch
 from eosin.io.images import reason_of
 from eosin.io.slide import is_slide, open_slide
 from eosin.runtime.cache import Store
-from eosin.runtime.parallel import batches, count_workers, parallel_map
+from eosin.runtime.parallel import parallel_map
 from eosin.runtime.progress import track
 from eosin.stain.defects import NO_TISSUE, TOO_SMALL
 from eosin.tiling.focus import BLURRED, quality_flags
-from eosin.workflows.classifying.extraction import CHUNK, Source, pixel_digest, read_source
+from eosin.workflows.common.sources import Source, chunks, pixel_digest, read_source
 
 Flags: TypeAlias = Sequence[str]
 
@@ -105,8 +105,8 @@ class Surveyor:
         if self._known is not None:
             return _unpack(self._known, self.sources)
         size = len(self.sources)
-        chunks = batches(self.sources, min(CHUNK, 1 + size // (16 * count_workers(workers))))
-        done = parallel_map(lambda chunk: [*map(self._look_at, chunk)], chunks, workers)
+        parts = chunks(self.sources, workers)
+        done = parallel_map(lambda chunk: [*map(self._look_at, chunk)], parts, workers)
         looks = list(track((look for chunk in done for look in chunk), "Auditing", size))
         self._looks.clear()
         sketches, digests = [look.sketches for look in looks], [look.digest for look in looks]

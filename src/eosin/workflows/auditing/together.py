@@ -7,7 +7,7 @@ from eosin.core.arrays import Indices
 from eosin.core.errors import count
 from eosin.features.copies.grouping import SAME_FIELD, Groups
 from eosin.workflows.auditing.survey import Survey
-from eosin.workflows.classifying.splits import link
+from eosin.workflows.common.splits import link
 
 LARGEST_SHARE, FEWEST_GROUPS = 2 / 3, 3
 BLOCKS = 10

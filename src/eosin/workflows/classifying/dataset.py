@@ -15,13 +15,11 @@ from eosin.runtime.cache import fingerprint
 from eosin.workflows.classifying.extraction import (
     Described,
     Observer,
-    Source,
     describe,
     prepare,
-    read_sample,
-    read_source,
     source_filters,
 )
+from eosin.workflows.common.sources import Source, read_sample, read_source
 from eosin.workflows.slides.bags import describe_bags, sample_sources
 from eosin.workflows.slides.slide_sources import row_sources
 

@@ -1,12 +1,10 @@
 """From image files or arrays to features, on all cores, through the cache."""
 
-import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import islice
-from pathlib import Path
+from itertools import chain
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -16,25 +14,21 @@ from eosin.core.arrays import Indices, Mask, Matrix, Pixels
 from eosin.core.errors import EosinError
 from eosin.core.steps import Filter
 from eosin.core.units import ASK_FOR_MPP
-from eosin.io.images import read_scaled_image, reason_of
+from eosin.io.images import reason_of
 from eosin.io.slide import Slide
 from eosin.model.model import Model
 from eosin.runtime.cache import Store, fingerprint
-from eosin.runtime.parallel import batches, count_workers, parallel_map
+from eosin.runtime.parallel import parallel_map
 from eosin.runtime.progress import track
 from eosin.stain.hue import is_plainly_stained
 from eosin.tiling.focus import quality_flags
+from eosin.workflows.common.sources import Source, chunks, pixel_digest, read_sample, read_source
 from eosin.workflows.slides.slide_features import adapt_filters, tile_slide
 from eosin.workflows.slides.slide_sources import OPEN_SLIDES, SlideTile
 
-Source: TypeAlias = Path | Pixels | Callable[[], tuple[Pixels, float | None]]
-"""An image file, an array, or a function that reads pixels and their scale."""
 Observer: TypeAlias = Callable[[Source, Pixels, str, Sequence[str] | None], None]
 """Is shown each source, its pixels as stored, their digest, and any flags found at that scale."""
 
-SAMPLE_IMAGES = 32
-SAMPLE_PIXELS = 50_000_000
-CHUNK = 16
 BATCH_BYTES = 4_000_000
 
 
@@ -65,33 +59,6 @@ class Described:
         return cls(values, [()] * size, [""] * size, [""] * size, [True] * size)
 
 
-def read_source(source: Source, mpp: float | None) -> tuple[Pixels, float | None]:
-    """Pixels and their scale. `mpp` serves where the source states none."""
-    if isinstance(source, np.ndarray):
-        return source, mpp
-    rgb, own = read_scaled_image(source) if isinstance(source, Path) else source()
-    return rgb, own or mpp
-
-
-def read_sample(
-    sources: Sequence[Source], mpp: float | None, most: int = SAMPLE_IMAGES
-) -> list[tuple[Pixels, float | None]]:
-    """A few readable images, picked at random but the same each time."""
-
-    def readable() -> Iterable[tuple[Pixels, float | None]]:
-        pixels = 0
-        for row in np.random.default_rng(0).permutation(len(sources)):
-            try:
-                image = read_source(sources[row], mpp)
-            except EosinError:  # `describe` reports it.
-                continue
-            yield image
-            if (pixels := pixels + image[0].size // 3) > SAMPLE_PIXELS:
-                return
-
-    return list(islice(readable(), most))
-
-
 def prepare(model: Model, sources: Sequence[Source], mpp: float | None) -> Model:
     """Fix what depends on the kind of images: scale, tile size, the encoder's precision."""
     sample = read_sample(sources, mpp)
@@ -112,12 +79,6 @@ def prepare(model: Model, sources: Sequence[Source], mpp: float | None) -> Model
     images = [tiling.to_scale(*image) for image in sample]
     side = round(float(np.median([np.sqrt(rgb.size / 3) for rgb in images])))
     return model.with_steps(tiling=[replace(tiling, size=tiling.size or side)]).prepare(images)
-
-
-def pixel_digest(rgb: Pixels) -> str:
-    digest = hashlib.sha256(str(rgb.shape).encode())
-    digest.update(np.ascontiguousarray(rgb).data)
-    return digest.hexdigest()[:32]
 
 
 def source_filters(model: Model) -> Callable[[Source], tuple[Filter, ...]]:
@@ -209,8 +170,9 @@ def describe(
                     shown = {}
             return rows
 
-        chunks = batches(range(size), min(CHUNK, 1 + size // (16 * count_workers(workers))))
-        done = (row for rows in parallel_map(describe_chunk, chunks, workers) for row in rows)
-        for _ in track(done, "Augmenting" if augment else "Describing images", size):
+        done = parallel_map(describe_chunk, chunks(range(size), workers), workers)
+        for _ in track(
+            chain.from_iterable(done), "Augmenting" if augment else "Describing images", size
+        ):
             pass
     return result

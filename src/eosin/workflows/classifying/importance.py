@@ -17,8 +17,8 @@ from eosin.metrics.paired import weighted_means
 from eosin.model.model import Model
 from eosin.runtime.parallel import parallel_map
 from eosin.workflows.classifying.dataset import Dataset
-from eosin.workflows.classifying.splits import link
 from eosin.workflows.classifying.validation import Fold
+from eosin.workflows.common.splits import link
 
 SWAPPED_ROWS = 600
 """Over all the folds. A smaller cohort's images are used several times."""

@@ -15,7 +15,7 @@ from eosin.runtime.parallel import parallel_map
 from eosin.runtime.progress import log, track
 from eosin.workflows.classifying.answers import answer
 from eosin.workflows.classifying.dataset import Dataset
-from eosin.workflows.classifying.splits import Split
+from eosin.workflows.common.splits import Split
 
 FIT_BYTES = 3_000_000_000
 """Roughly what the fits that run at once may hold together."""

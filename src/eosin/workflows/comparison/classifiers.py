@@ -20,11 +20,11 @@ from eosin.model.model import Model
 from eosin.runtime.cache import fingerprint
 from eosin.workflows.auditing.findings import Examination, start_survey
 from eosin.workflows.classifying.dataset import Dataset, load_dataset
-from eosin.workflows.classifying.extraction import read_sample
 from eosin.workflows.classifying.groups import read_groups
-from eosin.workflows.classifying.splits import Split, link, make_split
 from eosin.workflows.classifying.study import audit_rows, read_study
 from eosin.workflows.classifying.validation import fit_fold, fits_at_once
+from eosin.workflows.common.sources import read_sample
+from eosin.workflows.common.splits import Split, link, make_split
 from eosin.workflows.comparison.judge import SCORE, Contest, Judge, Terms, Trial, model_bytes
 from eosin.workflows.slides.slide_cohorts import suit_recipe
 from eosin.workflows.train import train

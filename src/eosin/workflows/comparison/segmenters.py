@@ -22,7 +22,7 @@ from eosin.model.model import Model
 from eosin.runtime.cache import fingerprint
 from eosin.segment.base import Example
 from eosin.workflows.auditing.findings import examine
-from eosin.workflows.classifying.splits import Split, link, make_split
+from eosin.workflows.common.splits import Split, link, make_split
 from eosin.workflows.comparison.judge import SCORE, Contest, Judge, Terms, Trial, model_bytes
 from eosin.workflows.segmenting.cases import Cases, judge
 from eosin.workflows.segmenting.outlining import segmenter_of

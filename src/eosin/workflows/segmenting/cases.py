@@ -22,7 +22,7 @@ from eosin.model.model import Model
 from eosin.report.overlays import FOUND, TRUE, Overlay
 from eosin.runtime.parallel import parallel_map
 from eosin.runtime.progress import log, track
-from eosin.workflows.classifying.extraction import pixel_digest
+from eosin.workflows.common.sources import pixel_digest
 from eosin.workflows.segmenting.outlining import outline_image, segmenter_of
 
 R = TypeVar("R")

@@ -24,8 +24,8 @@ from eosin.report.segmenter import headline, segmenter_report
 from eosin.runtime.parallel import parallel_map
 from eosin.workflows.auditing.findings import examine
 from eosin.workflows.auditing.fingerprints import recognise
-from eosin.workflows.classifying.scoring import Result, provenance
-from eosin.workflows.classifying.splits import link
+from eosin.workflows.common.results import Result, provenance
+from eosin.workflows.common.splits import link
 from eosin.workflows.segmenting.cases import POINT_RADIUS_UM, Cases, Verdict, draw, judge
 from eosin.workflows.segmenting.outlining import segmenter_of
 
@@ -91,7 +91,7 @@ class Scored:
             "metrics": self.metrics(),
             **facts,
             "warnings": warnings,
-            **provenance(cohort, model),
+            **provenance(cohort, model, self.cases.mpp),
             "notes": notes,
         }
         return Result(model, table, summary | {"headline": headline(summary)})

@@ -14,7 +14,8 @@ from eosin.core.cohort import Cohort
 from eosin.core.errors import EosinError
 from eosin.core.shapes import Shapes
 from eosin.io.cohort import read_cohorts
-from eosin.io.outputs import MODEL_FILE, check_output, staged
+from eosin.io.layout import MODEL_FILE, OPTIONAL_FILES, RESULT_FILES, VALIDATION_FILE
+from eosin.io.outputs import check_output, staged
 from eosin.io.tables import write_table
 from eosin.io.truth import Case
 from eosin.metrics.segmentation import agreement
@@ -25,12 +26,11 @@ from eosin.runtime.progress import log, track
 from eosin.segment.base import Example
 from eosin.workflows.auditing.findings import examine
 from eosin.workflows.auditing.fingerprints import remember
-from eosin.workflows.classifying.scoring import RESULT_FILES, Result
-from eosin.workflows.classifying.splits import Split, make_split
+from eosin.workflows.common.results import Result
+from eosin.workflows.common.splits import Split, make_split
 from eosin.workflows.segmenting.cases import Cases, judge
 from eosin.workflows.segmenting.evaluate_segmenter import Scored, score_segmenter
 from eosin.workflows.segmenting.outlining import segmenter_of
-from eosin.workflows.train import OPTIONAL_FILES, VALIDATION_FILE
 
 HeldOut: TypeAlias = dict[int, tuple[str, Model]]
 """By an image's row: its fold, and the model that was fitted without it."""

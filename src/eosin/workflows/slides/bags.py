@@ -19,7 +19,8 @@ from eosin.model.model import Model
 from eosin.runtime.cache import cache_folder, fingerprint
 from eosin.runtime.progress import log
 from eosin.workflows.classifying.answers import answer
-from eosin.workflows.classifying.extraction import Described, Source, describe
+from eosin.workflows.classifying.extraction import Described, describe
+from eosin.workflows.common.sources import Source
 from eosin.workflows.slides.slide_features import SlideFeatures, describe_slide, tile_slide
 from eosin.workflows.slides.slide_sources import SlideTile, Thumbnail
 

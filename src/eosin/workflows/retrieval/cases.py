@@ -12,10 +12,11 @@ from eosin.core.arrays import Indices, Mask, Matrix, Pixels
 from eosin.core.errors import EosinError
 from eosin.core.tiles import BOX_COLUMNS
 from eosin.io.images import read_image
+from eosin.io.layout import CASES_FILE
 from eosin.model.file import load
 from eosin.model.model import Model
 from eosin.workflows.classifying.extraction import describe
-from eosin.workflows.retrieval.similar_library import (
+from eosin.workflows.retrieval.library import (
     SAMPLE_ROWS,
     UNREADABLE,
     Library,
@@ -29,7 +30,6 @@ from eosin.workflows.slides.slide_sources import SlideTile
 if TYPE_CHECKING:
     from eosin.workflows.classifying.dataset import Dataset
 
-CASES_FILE = "cases.safetensors"
 OTHER_DIRECTIONS = 0.3
 """The weight of differences that do not tell classes apart, against those that do."""
 MOST_FOR_METRIC = 20_000

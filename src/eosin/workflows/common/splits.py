@@ -16,7 +16,8 @@ from eosin.learn.folds import deal, make_folds
 SPLITS = ("patient", "site", "image", "holdout")
 DEFAULT_FOLDS = 5
 BY_IMAGE_ROWS = 1000
-HOLDOUT = {"train": 0.7, "validation": 0.15, "test": 0.15}
+VALIDATION, TEST = "validation", "test"
+HOLDOUT = {"train": 0.7, VALIDATION: 0.15, TEST: 0.15}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,16 @@ class Split:
     folds: dict[str, tuple[Mask, Mask]]
     """(fit, score) rows, by the fold's name."""
     warnings: tuple[str, ...] = ()
+
+    @property
+    def scored(self) -> tuple[str, ...]:
+        """The folds that give the figures. A holdout's validation part is only to choose on."""
+        return tuple(name for name in self.folds if name != VALIDATION)
+
+    @property
+    def figure(self) -> str:
+        """What the figures are called."""
+        return {"patient": "new patients", "site": "new sites"}.get(self.kind, "per image")
 
 
 def link(*ids: pd.Series | Indices) -> Indices:
@@ -70,9 +81,8 @@ def make_split(
         if units < len(HOLDOUT):
             raise EosinError(f"{found}, too few for --split holdout. Add images.")
         parts = deal(labels, groups, list(HOLDOUT.values()), seed)
-        return Split(
-            kind, groups, {"validation": (parts == 0, parts == 1), "test": (parts == 0, parts == 2)}
-        )
+        fit = parts == 0
+        return Split(kind, groups, {VALIDATION: (fit, parts == 1), TEST: (fit, parts == 2)})
     if units < (folds or 2):
         fix = f"Pass --folds {units}" if units > 1 else f"Add {unit}s"
         other = (

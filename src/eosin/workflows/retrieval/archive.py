@@ -21,14 +21,14 @@ from eosin.model.file import load
 from eosin.runtime.extras import require_extra
 from eosin.runtime.progress import Advance, log, task
 from eosin.workflows.embed import ENCODER
-from eosin.workflows.retrieval.similar_bags import (
+from eosin.workflows.retrieval.bags import (
     list_slides,
     open_bag,
     read_corners,
     read_offsets,
     read_rows,
 )
-from eosin.workflows.retrieval.similar_library import (
+from eosin.workflows.retrieval.library import (
     SAMPLE_ROWS,
     UNREADABLE,
     Library,
@@ -74,7 +74,7 @@ class Archive(Library):
         self._usual = arrays["usual"]
         """The squared distance between two random tiles, which is a similarity of 0.5."""
         if self._is_large:
-            from eosin.workflows.retrieval.similar_index import Lists
+            from eosin.workflows.retrieval.index import Lists
 
             self._lists = Lists(arrays["index"])
         else:
@@ -140,7 +140,7 @@ class Archive(Library):
             projection = Projection.fit(sample[:: max(1, size // SAMPLE_ROWS)], self.model)
             blocks = (_compress(values, projection) for _, values in self._blocks(advance))
             if self._is_large:
-                from eosin.workflows.retrieval.similar_index import build_lists
+                from eosin.workflows.retrieval.index import build_lists
 
                 index = build_lists(_compress(sample, projection), blocks, lists)
             else:

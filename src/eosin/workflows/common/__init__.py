@@ -1,0 +1,1 @@
+"""What classifying, segmenting and auditing all use."""
