@@ -13,3 +13,5 @@ Matrix: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 PathLike: TypeAlias = str | os.PathLike[str]
+Labels: TypeAlias = NDArray[np.int32]
+"""(row, column): 0 is background, and each object has its own number."""

@@ -7,7 +7,7 @@ from eosin.core.arrays import Pixels
 if TYPE_CHECKING:
     import pandas as pd
 
-    from eosin.segment.base import Labels
+    from eosin.core.arrays import Labels
 
 __all__ = ["find_glands", "find_nuclei", "measure_objects"]
 

@@ -7,9 +7,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from eosin.core.arrays import Matrix, Pixels
+from eosin.core.arrays import Labels, Matrix, Pixels
 from eosin.core.checks import as_pixels
 from eosin.core.errors import EosinError
 from eosin.core.steps import Step
@@ -21,8 +20,8 @@ from eosin.tiling.rule import rescale
 if TYPE_CHECKING:
     import pandas as pd
 
-Labels: TypeAlias = NDArray[np.int32]
-"""(row, column): 0 is background, and each object has its own number."""
+    from eosin.segment.objects import Form, Objects
+
 Score: TypeAlias = Callable[[Labels, Labels], float]
 """Of (truth, found); higher is better."""
 Case = TypeVar("Case")
@@ -68,6 +67,25 @@ class Segmenter(Step, ABC):
         return False
 
     @property
+    def needs_scale(self) -> bool:
+        """Whether it works in microns. If not, its measurements are in pixels."""
+        return True
+
+    @property
+    def gives(self) -> "Form":
+        return "masks"
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The classes that it tells apart, if any."""
+        return ()
+
+    @property
+    def stride(self) -> int:
+        """Tiles that start a multiple of this many pixels apart see an object alike."""
+        return 1
+
+    @property
     def choices(self) -> Mapping[str, Sequence[Any]]:
         """The options that `fit` tunes, each with the values to try."""
         return {}
@@ -76,15 +94,21 @@ class Segmenter(Step, ABC):
         """A copy that treats all tiles of a slide alike, given a mosaic of it at `self.mpp`."""
         return replace(self, state={**self.state, **self.adapt(tissue)})
 
-    def segment(self, rgb: Pixels, mpp: float) -> Labels:
+    def segment(self, rgb: Pixels, mpp: float | None) -> Labels:
         """The objects of an image of any size and scale, numbered from 1, in its own shape."""
         from eosin.segment.labels import resize_labels
 
         return resize_labels(self.outline(self.to_scale(rgb, mpp)), rgb.shape[:2])
 
+    def find(self, rgb: Pixels) -> "Objects":
+        """The objects of an image at the working scale, with their classes and scores if any."""
+        from eosin.segment.objects import Objects
+
+        return Objects.of_mask(self.outline(rgb))
+
     def confidence(self, measured: "pd.DataFrame") -> Matrix:
         """For rows of `measure`: higher is surer. Only the order has a meaning."""
-        return measured["area_um2"].to_numpy(float)
+        return measured["score" if "score" in measured else "area_um2"].to_numpy(float)
 
     def fit(self, examples: Sequence[Example], score: Score) -> Self:
         """A copy with the best of `choices`, found one option at a time."""
@@ -101,20 +125,28 @@ class Segmenter(Step, ABC):
         def mean_score(step: Self) -> float:
             return float(np.nan_to_num(list(parallel_map(partial(score, step), cases))).mean())
 
-        best, highest = self, mean_score(self)
+        return self.best_by(mean_score)
+
+    def best_by(self, score: Callable[[Self], float]) -> Self:
+        best, highest = self, score(self)
         trials = [(key, value) for key, values in self.choices.items() for value in values]
         for key, value in track(trials, "Tuning the settings", len(trials)):
             if value != getattr(best, key):
                 trial = replace(best, **{key: value})
-                if (reached := mean_score(trial)) > highest + LEAST_GAIN:
+                if (reached := score(trial)) > highest + LEAST_GAIN:
                     best, highest = trial, reached
         return best
 
-    def to_scale(self, rgb: Pixels, mpp: float | None) -> Pixels:
+    def scale_of(self, mpp: float | None, shape: tuple[int, ...]) -> float:
+        """An image's scale in the units of `self.mpp`, given what its file or the user says."""
         if mpp is None:
             raise EosinError(f"Finding each {self.kind} needs the pixel size. {ASK_FOR_MPP}")
         check_mpp(mpp)
-        return rescale(as_pixels(rgb), zoom(mpp, self.mpp))
+        return mpp
+
+    def to_scale(self, rgb: Pixels, mpp: float | None) -> Pixels:
+        rgb = as_pixels(rgb)
+        return rescale(rgb, zoom(self.scale_of(mpp, rgb.shape), self.mpp))
 
     def shrink(self, example: Example) -> Example:
         """The example at the working scale."""

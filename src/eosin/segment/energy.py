@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from eosin.core.arrays import Mask, Matrix
-from eosin.segment.base import Labels
+from eosin.core.arrays import Labels, Mask, Matrix
 from eosin.segment.staining import blur, slope
 from eosin.segment.thresholds import Thresholded
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from eosin.core.arrays import Mask, Matrix, Pixels
-from eosin.segment.base import Labels, Segmenter
+from eosin.core.arrays import Labels, Mask, Matrix, Pixels
+from eosin.segment.base import Segmenter
 from eosin.segment.staining import (
     DARKNESS,
     blueness,

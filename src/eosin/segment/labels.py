@@ -4,8 +4,7 @@ import cv2
 import numpy as np
 from numba import njit
 
-from eosin.core.arrays import Indices, Mask, Matrix
-from eosin.segment.base import Labels
+from eosin.core.arrays import Indices, Labels, Mask, Matrix
 from eosin.segment.staining import peaks
 
 
@@ -73,8 +72,13 @@ def resize_labels(labels: Labels, shape: tuple[int, ...]) -> Labels:
     """With smooth outlines: the nearest pixel's number would make steps, which add perimeter."""
     if labels.shape == shape:
         return labels
-    resized, is_used = _vote(numbered(labels)[0], *map(_neighbours, labels.shape, shape))
+    resized, is_used = resample_labels(numbered(labels)[0], shape)
     return resized if is_used[1:].all() else keep(resized, is_used)
+
+
+def resample_labels(labels: Labels, shape: tuple[int, ...]) -> tuple[Labels, Mask]:
+    """The mask at another size with its numbers as they were, and which of them are left."""
+    return _vote(np.require(labels, np.int32, ["C", "W"]), *map(_neighbours, labels.shape, shape))
 
 
 def _neighbours(old: int, new: int) -> tuple[Indices, Matrix]:

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 from numba import njit
 
-from eosin.core.arrays import Indices, Matrix, Pixels
+from eosin.core.arrays import Indices, Labels, Matrix, Pixels
 from eosin.core.checks import as_pixels
 from eosin.core.errors import EosinError
 from eosin.core.units import check_mpp
-from eosin.segment.base import Labels
 from eosin.segment.labels import numbered
 from eosin.stain.density import DENSITY, HE, unmixing
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import cv2
 import numpy as np
 
-from eosin.core.arrays import Indices, Matrix, Pixels
-from eosin.segment.base import Labels, Segmenter
+from eosin.core.arrays import Indices, Labels, Matrix, Pixels
+from eosin.segment.base import Segmenter
 from eosin.segment.staining import (
     blueness,
     blur,

@@ -3,8 +3,7 @@
 import numpy as np
 from numba import njit
 
-from eosin.core.arrays import Indices, Matrix
-from eosin.segment.base import Labels
+from eosin.core.arrays import Indices, Labels, Matrix
 
 
 @njit(cache=True, nogil=True)

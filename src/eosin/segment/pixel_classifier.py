@@ -8,11 +8,11 @@ from typing import Any, Literal, Self
 import cv2
 import numpy as np
 
-from eosin.core.arrays import Indices, Mask, Matrix, Pixels
+from eosin.core.arrays import Indices, Labels, Mask, Matrix, Pixels
 from eosin.core.errors import EosinError
 from eosin.core.units import MPP_RANGE
 from eosin.runtime.parallel import parallel_map
-from eosin.segment.base import Example, Labels, Score, Segmenter
+from eosin.segment.base import Example, Score, Segmenter
 from eosin.segment.glands import Glands
 from eosin.segment.nuclei import Nuclei
 from eosin.segment.staining import DARKNESS, blueness, blur, disc, estimate_staining, nuclear_stain

@@ -7,8 +7,7 @@ from typing import Any, Literal
 import cv2
 import numpy as np
 
-from eosin.core.arrays import Matrix
-from eosin.segment.base import Labels
+from eosin.core.arrays import Labels, Matrix
 from eosin.segment.staining import blur, peaks, slope
 from eosin.segment.thresholds import Thresholded
 

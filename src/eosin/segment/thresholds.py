@@ -8,8 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from eosin.core.arrays import Mask, Matrix, Pixels
-from eosin.segment.base import Labels
+from eosin.core.arrays import Labels, Mask, Matrix, Pixels
 from eosin.segment.nuclei import NucleusSegmenter
 from eosin.segment.staining import DARKNESS, blur, nuclear_stain, opened, sample_tissue, slope
 

@@ -6,8 +6,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from eosin.core.arrays import Pixels
-from eosin.segment.base import Labels, Segmenter
+from eosin.core.arrays import Labels, Pixels
+from eosin.segment.base import Segmenter
 from eosin.tiling.masking import FAT_CELL_UM, tissue_mask
 from eosin.tiling.tissue import OVERVIEW_MPP
 

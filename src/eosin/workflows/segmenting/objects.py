@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eosin.core.arrays import PathLike, Pixels
+from eosin.core.arrays import Labels, PathLike, Pixels
 from eosin.core.checks import as_pixels
 from eosin.core.errors import EosinError
 from eosin.core.prediction import NO_TISSUE, OK, SEPARATOR
@@ -22,13 +22,12 @@ from eosin.metrics.census import Census
 from eosin.model.model import Model
 from eosin.report.objects import objects_report
 from eosin.report.overlays import SIDES, Overlay
-from eosin.segment.base import Labels
 from eosin.stain import defects
 from eosin.tiling.grid import lay_grid
 from eosin.tiling.loop import map_tiles
 from eosin.tiling.rule import rescale
 from eosin.tiling.tissue import OVERVIEW_MPP, find_tissue, tissue_mask
-from eosin.workflows.classifying.extraction import read_source
+from eosin.workflows.common.sources import read_source
 from eosin.workflows.inputs import as_model
 from eosin.workflows.segmenting.outlining import (
     TILE,

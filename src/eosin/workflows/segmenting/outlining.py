@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import shapely
 
-from eosin.core.arrays import Mask, Matrix, Pixels
+from eosin.core.arrays import Labels, Mask, Matrix, Pixels
 from eosin.core.errors import EosinError
 from eosin.core.shapes import Shapes
 from eosin.core.tiles import Tiles
@@ -20,7 +20,7 @@ from eosin.io.masks import paint
 from eosin.io.slide import Slide
 from eosin.io.tracing import trace
 from eosin.model.model import Model
-from eosin.segment.base import Labels, Segmenter
+from eosin.segment.base import Segmenter
 from eosin.segment.labels import resize_labels
 from eosin.segment.measure import POSITION, measure
 from eosin.tiling.grid import MOST_ENLARGEMENT, lay_grid
