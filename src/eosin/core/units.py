@@ -39,10 +39,14 @@ def mpp_of(pixels_per_unit: float, unit: str) -> float | None:
     return MICRONS[unit] / pixels_per_unit if pixels_per_unit > 0 else None
 
 
+def dpi_of(mpp: float) -> float:
+    return MICRONS["inch"] / mpp
+
+
 def is_plausible(mpp: float) -> bool:
     """False for a scale that describes a screen or a printer, and not the tissue."""
     return MPP_RANGE[0] <= mpp <= MPP_RANGE[1] and not any(
-        math.isclose(MICRONS["inch"] / mpp, dpi, rel_tol=1e-3) for dpi in PRINTERS_DPI
+        math.isclose(dpi_of(mpp), dpi, rel_tol=1e-3) for dpi in PRINTERS_DPI
     )
 
 
@@ -60,6 +64,11 @@ def zoom(mpp: float, target_mpp: float) -> float:
 def scaled(length: float, factor: float) -> int:
     """A length in pixels after enlarging. Never 0."""
     return max(1, round(length * factor))
+
+
+def side_at_level0(size: int, size_mpp: float, slide_mpp: float) -> int:
+    """The level-0 pixels that a tile of `size` pixels at `size_mpp` spans."""
+    return scaled(size, 1 / zoom(slide_mpp, size_mpp))
 
 
 def to_pixels(microns: float, mpp: float) -> int:

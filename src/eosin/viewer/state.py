@@ -52,7 +52,7 @@ class State:
     @property
     def model(self) -> "Model":
         """Loaded on first use, so that the first picture does not wait for it."""
-        from eosin.workflows.inputs import as_model, with_scale
+        from eosin.workflows.common.inputs import as_model, with_scale
 
         if (path := self.folder.model) is None:
             raise Missing("No model is known here. Start the viewer with --model RUN.")

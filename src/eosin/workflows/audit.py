@@ -21,9 +21,9 @@ from eosin.report.page import render
 from eosin.workflows.auditing.findings import Examination, examine
 from eosin.workflows.classifying.dataset import check_classes, load_dataset
 from eosin.workflows.classifying.validation import gather, validate
+from eosin.workflows.common.inputs import announce, check_options
 from eosin.workflows.common.results import omitted
 from eosin.workflows.common.splits import make_split
-from eosin.workflows.inputs import announce, check_options
 from eosin.workflows.slides.slide_cohorts import is_annotated, suit_recipe
 
 DUPLICATES, FLAGGED, FACTS, REPORT = FILES = (

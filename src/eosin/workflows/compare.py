@@ -24,13 +24,13 @@ from eosin.report.standings import verdict
 from eosin.runtime.cluster import cluster_map
 from eosin.runtime.progress import log
 from eosin.workflows.classifying.groups import read_groups
+from eosin.workflows.common.inputs import check_options
 from eosin.workflows.comparison.classifiers import judge_classifiers
 from eosin.workflows.comparison.grid import Candidate, Grid, list_candidates, read_grid
 from eosin.workflows.comparison.judge import Contest, Judge, Terms, Trial
 from eosin.workflows.comparison.ranking import LEVEL, Ranking, by_group, held_out, rank
 from eosin.workflows.comparison.studies import Study, load_study
 from eosin.workflows.comparison.trials import run_trials
-from eosin.workflows.inputs import check_options
 
 FILES = ("comparison.csv", "pairs.csv", *RESULT_FILES)
 BEST = "best"

@@ -25,8 +25,8 @@ from eosin.tiling.grid import USUAL_MPP, USUAL_SIZE, lay_grid
 from eosin.tiling.loop import count_damage, sample_tiles
 from eosin.tiling.tissue import find_tissue
 from eosin.workflows.classifying.extraction import describe, prepare
-from eosin.workflows.inputs import Inputs, check_options, list_inputs, with_scale
-from eosin.workflows.jobs import (
+from eosin.workflows.common.inputs import Inputs, check_options, list_inputs, with_scale
+from eosin.workflows.common.jobs import (
     Job,
     Run,
     join_rows,

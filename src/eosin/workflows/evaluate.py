@@ -24,8 +24,8 @@ from eosin.workflows.classifying.answers import answer_described
 from eosin.workflows.classifying.extraction import Observer, describe
 from eosin.workflows.classifying.groups import read_groups, score_groups
 from eosin.workflows.classifying.scoring import score, write_result
+from eosin.workflows.common.inputs import as_model, check_options, with_scale
 from eosin.workflows.common.results import SEEN, Result, few_patients, provenance
-from eosin.workflows.inputs import as_model, check_options, with_scale
 from eosin.workflows.predict import predict
 from eosin.workflows.slides.slide_cohorts import as_rows, is_annotated
 from eosin.workflows.slides.slide_sources import row_sources

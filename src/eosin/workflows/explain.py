@@ -14,8 +14,8 @@ from eosin.core.errors import EosinError, did_you_mean
 from eosin.learn.bags.pooling import as_bags
 from eosin.model.model import Model
 from eosin.runtime.parallel import batches, parallel_map
+from eosin.workflows.common.inputs import as_model, check_options
 from eosin.workflows.common.sources import read_source
-from eosin.workflows.inputs import as_model, check_options
 
 MOST_WINDOWS, FEWEST_WINDOWS = 64, 36
 PIXEL_BUDGET = 20_000_000

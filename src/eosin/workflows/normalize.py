@@ -25,8 +25,8 @@ from eosin.runtime.progress import log, track
 from eosin.tiling.grid import lay_grid
 from eosin.tiling.loop import map_tiles, tissue_mosaic
 from eosin.tiling.tissue import find_tissue
-from eosin.workflows.inputs import check_options
-from eosin.workflows.mirror import plan_mirror
+from eosin.workflows.common.inputs import check_options
+from eosin.workflows.common.mirror import plan_mirror
 
 TABLE = "normalized.csv"
 UNCHANGED, DAMAGED = "unchanged", "damaged tiles"

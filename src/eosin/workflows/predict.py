@@ -16,8 +16,8 @@ from eosin.io.tables import write_table
 from eosin.model.model import Model
 from eosin.workflows.classifying.answers import answer_described
 from eosin.workflows.classifying.extraction import describe
-from eosin.workflows.inputs import Inputs, as_model, check_options, list_inputs, with_scale
-from eosin.workflows.jobs import (
+from eosin.workflows.common.inputs import Inputs, as_model, check_options, list_inputs, with_scale
+from eosin.workflows.common.jobs import (
     Job,
     Run,
     join_rows,

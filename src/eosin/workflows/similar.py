@@ -21,8 +21,8 @@ from eosin.io.slide import Slide, is_slide, open_slide
 from eosin.model.model import Model
 from eosin.runtime.progress import log
 from eosin.stain.defects import NO_TISSUE, find_defects
+from eosin.workflows.common.inputs import check_options
 from eosin.workflows.common.sources import pixel_digest, read_source
-from eosin.workflows.inputs import check_options
 from eosin.workflows.retrieval.cases import Cases
 from eosin.workflows.retrieval.library import Library
 from eosin.workflows.slides.slide_features import adapt_filters, tile_slide

@@ -38,6 +38,7 @@ from eosin.workflows.classifying.validation import (
     search_history,
     validate,
 )
+from eosin.workflows.common.inputs import check_options
 from eosin.workflows.common.results import (
     Result,
     few_patients,
@@ -48,7 +49,6 @@ from eosin.workflows.common.results import (
 )
 from eosin.workflows.common.splits import Split, image_split, make_split
 from eosin.workflows.evaluate import score_model
-from eosin.workflows.inputs import check_options
 from eosin.workflows.retrieval.cases import save_cases
 
 

@@ -27,8 +27,8 @@ from eosin.tiling.grid import lay_grid
 from eosin.tiling.loop import map_tiles
 from eosin.tiling.rule import rescale
 from eosin.tiling.tissue import OVERVIEW_MPP, find_tissue, tissue_mask
+from eosin.workflows.common.inputs import as_model
 from eosin.workflows.common.sources import read_source
-from eosin.workflows.inputs import as_model
 from eosin.workflows.segmenting.outlining import (
     TILE,
     SlideOutliner,

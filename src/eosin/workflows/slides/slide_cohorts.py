@@ -15,7 +15,7 @@ from eosin.model.catalog import make_step
 from eosin.model.model import Model
 from eosin.runtime.progress import log
 from eosin.tiling.grid import USUAL_MPP, USUAL_SIZE
-from eosin.workflows.inputs import announce
+from eosin.workflows.common.inputs import announce
 
 PEEKED_FILES = 25
 

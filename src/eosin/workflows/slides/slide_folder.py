@@ -24,7 +24,7 @@ from eosin.report.palette import class_colours
 from eosin.tiling.focus import BLURRED
 from eosin.tiling.regions import measured, merge_tiles, outline_mask
 from eosin.tiling.tissue import Tissue
-from eosin.workflows.jobs import Job
+from eosin.workflows.common.jobs import Job
 from eosin.workflows.slides.slide_answers import TISSUE, map_slide, map_tissue
 
 HEATMAP = "heatmap.png"
