@@ -31,6 +31,8 @@ def test_a_file_and_settings_combine(tmp_path):
         ("default", "classifier.trials=-1", "from 0 to 1000"),
         ("default", "classifier", "has no value"),
         ("default", "encoder=none", "nothing describes the images"),
+        ("nuclei", "features=lbp", "Set one kind to none"),
+        ("morphology", "segmenter=nuclei", "Set one kind to none"),
     ],
 )
 def test_a_mistake_is_named_with_its_fix(recipe, setting, message):
@@ -57,3 +59,25 @@ def test_any_setting_is_taken_or_refused_plainly(key, value):
 def test_a_name_that_is_no_path_is_refused_plainly(name):
     with pytest.raises(eosin.EosinError, match="not a known"):
         eosin.load_recipe("default", {"classifier": name})
+
+
+@pytest.mark.parametrize("name", built_in())
+def test_naming_the_steps_that_a_recipe_has_changes_nothing(name):
+    settings = eosin.load_recipe(name).settings()
+    again = {role: [step["name"] for step in steps] for role, steps in settings.items()}
+    assert eosin.load_recipe(name, again).settings() == settings
+
+
+def test_a_table_starts_a_step_afresh():
+    plain = eosin.load_recipe("default", ['classifier={ name = "bayesian-svm" }'])
+    assert plain.head.classifier.discriminant == 0
+
+
+def test_a_folder_is_not_taken_for_the_shipped_recipe_of_its_name(tmp_path):
+    (run := tmp_path / "nuclei").mkdir()
+    with pytest.raises(eosin.EosinError, match="There is no recipe"):
+        eosin.load_recipe(run)
+    (run / "model.eosin").touch()
+    for model in (run, run / "model.eosin"):
+        with pytest.raises(eosin.EosinError, match="is a trained model"):
+            eosin.load_recipe(model, ["segmenter.threshold=0.4"])

@@ -13,6 +13,9 @@ from eosin.cli import about, apply, associate, audit, classify, compare, normali
 from eosin.cli.terminal import complain, showing_progress
 from eosin.core.errors import EosinError
 
+INTERRUPTED = 130
+"""The status with which Typer ends, silently, on Ctrl-C."""
+
 app = typer.Typer(
     help="Validated cancer classifiers from labelled H&E images. For research use.",
     no_args_is_help=True,
@@ -38,6 +41,10 @@ def main() -> None:
     try:
         with showing_progress():
             app(prog_name="eosin")
+    except SystemExit as ending:
+        if ending.code == INTERRUPTED:
+            complain("Stopped before the end. No file was left half written.")
+        raise
     except EosinError as error:
         complain(f"Error: {error}")
         sys.exit(2)

@@ -7,7 +7,7 @@ import typer
 
 import eosin
 from eosin.cli import options as o
-from eosin.cli.terminal import complain, say
+from eosin.cli.terminal import say, say_report, warn
 
 commands = typer.Typer()
 
@@ -54,11 +54,10 @@ def associate(
     )
     for note in result.attrs["notes"][1:]:
         say(note)
-    for warning in result.attrs["warnings"]:
-        complain(f"Warning: {warning}")
+    warn(*result.attrs["warnings"])
     say("")
     say(result.attrs["headline"], bold=True)
     for row in result[result["significant"]][:SHOWN].itertuples():
         effect = f"{row.effect_size} {row.effect:.2f}"
         say(f"  {row.measurement} and {row.variable}: {effect}, q = {row.q:.2g}")
-    say(f"Report: {out / 'report.html'}")
+    say_report(out)

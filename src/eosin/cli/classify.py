@@ -1,15 +1,15 @@
 """The commands of the main job."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import eosin
 from eosin.cli import options as o
-from eosin.cli.terminal import complain, finish, say
-from eosin.report.standings import group_lines
-from eosin.report.wording import detection_line
+from eosin.cli.terminal import finish, say, say_report, warn
+from eosin.io.layout import MODEL_FILE, PREDICTIONS_FILE, REPORT_FILE
+from eosin.report.wording import detection_line, group_lines
 
 if TYPE_CHECKING:
     from eosin.workflows.common.results import Result
@@ -20,8 +20,7 @@ commands = typer.Typer()
 def _show(result: "Result", out: Path) -> None:
     summary = result.summary
     say("")
-    for warning in summary["warnings"]:
-        complain(f"Warning: {warning}")
+    warn(*summary["warnings"])
     if "cross_validation" in summary:
         say(f"Within the training data: {summary['cross_validation']['headline']}")
     say(summary["headline"], bold=True)
@@ -29,29 +28,24 @@ def _show(result: "Result", out: Path) -> None:
         say(f"  {detection_line(summary)}")
     for line in group_lines(summary):
         say(f"  {line}")
-    say(f"Report: {out / 'report.html'}")
+    say_report(out)
 
 
 @commands.command()
 def demo(out: o.Out = Path("eosin-demo"), overwrite: o.Overwrite = False) -> None:
     """Train and predict on a small synthetic cohort."""
     _show(eosin.demo(out, overwrite=overwrite), out / "run")
-    say(f"Predictions for new synthetic images: {out / 'predictions' / 'predictions.csv'}")
-    say(f"A synthetic slide's heat map: {out / 'predictions' / 'synthetic-slide' / 'report.html'}")
+    say(f"Predictions for new synthetic images: {out / 'predictions' / PREDICTIONS_FILE}")
+    say(f"A synthetic slide's heat map: {out / 'predictions' / 'synthetic-slide' / REPORT_FILE}")
 
 
 @commands.command()
+@o.with_options(o.Splitting, o.Testing, o.Labelling, o.Running)
 def train(
     data: o.Data,
     out: o.Out,
     recipe: o.Recipe = "default",
     settings: o.Settings = None,
-    split: o.Split = None,
-    folds: o.Folds = None,
-    test: Annotated[Path | None, typer.Option(metavar="DATA", help="An external test set.")] = None,
-    test_table: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Its table, if not that of --table.")
-    ] = None,
     positive: Annotated[
         str | None, typer.Option(metavar="CLASS", help="Of two classes, the one looked for.")
     ] = None,
@@ -59,15 +53,7 @@ def train(
         float | None, typer.Option(metavar="X", help="Find this share of it, such as 0.95.")
     ] = None,
     by: o.By = None,
-    seed: o.Seed = 0,
-    table: o.Table = None,
-    label: o.Label = None,
-    patient: o.Patient = None,
-    site: o.Site = None,
-    mpp: o.Mpp = None,
-    device: o.Device = "auto",
-    workers: o.Workers = None,
-    overwrite: o.Overwrite = False,
+    **options: Any,
 ) -> None:
     """Train a classifier, and measure it on held-out patients."""
     result = eosin.train(
@@ -75,44 +61,26 @@ def train(
         out,
         recipe=recipe,
         settings=settings or (),
-        split=split,
-        folds=folds,
-        test=test,
-        test_table=test_table,
         positive=positive,
         sensitivity=sensitivity,
         by=by,
-        seed=seed,
-        table=table,
-        label=label,
-        patient=patient,
-        site=site,
-        mpp=mpp,
-        device=device,
-        workers=workers,
-        overwrite=overwrite,
+        **options,
     )
     _show(result, out)
-    say(f"Model:  {out / 'model.eosin'}")
+    say(f"Model:  {out / MODEL_FILE}")
     finish(len(result.summary["failed"]))
 
 
 @commands.command()
+@o.with_options(o.Labelling, o.Running)
 def evaluate(
     model: o.ModelName,
     data: o.Data,
     out: o.Out,
     settings: o.Settings = None,
     by: o.By = None,
-    table: o.Table = None,
-    label: o.Label = None,
-    patient: o.Patient = None,
-    site: o.Site = None,
-    mpp: o.Mpp = None,
     model_mpp: o.ModelMpp = None,
-    device: o.Device = "auto",
-    workers: o.Workers = None,
-    overwrite: o.Overwrite = False,
+    **options: Any,
 ) -> None:
     """Score a model on labelled images."""
     result = eosin.evaluate(
@@ -120,15 +88,8 @@ def evaluate(
         data,
         out,
         by=by,
-        table=table,
-        label=label,
-        patient=patient,
-        site=site,
-        mpp=mpp,
         model_mpp=model_mpp,
-        device=device,
-        workers=workers,
-        overwrite=overwrite,
+        **options,
     )
     _show(result, out)
     finish(len(result.summary["failed"]))

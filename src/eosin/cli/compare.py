@@ -1,7 +1,6 @@
 """The command that ranks recipes."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -9,14 +8,15 @@ from typer import Option
 
 import eosin
 from eosin.cli import options as o
-from eosin.cli.terminal import complain, finish, say
-from eosin.report.standings import p_value
-from eosin.report.wording import interval, metric_name, number
+from eosin.cli.terminal import complain, finish, say, say_report, say_table, warn
+from eosin.io.layout import BEST_FOLDER, MODEL_FILE
+from eosin.report.wording import interval, metric_name, number, p_value
 
 commands = typer.Typer()
 
 
 @commands.command()
+@o.with_options(o.Splitting, o.Labelling, o.Running)
 def compare(
     data: o.Data,
     out: o.Out,
@@ -36,20 +36,10 @@ def compare(
     ] = None,
     by: o.By = None,
     train: Annotated[bool, Option("--train", help="Also train the winner, into OUT/best.")] = False,
-    split: o.Split = None,
-    folds: o.Folds = None,
-    seed: o.Seed = 0,
-    table: o.Table = None,
-    label: o.Label = None,
-    patient: o.Patient = None,
-    site: o.Site = None,
-    mpp: o.Mpp = None,
-    device: o.Device = "auto",
-    workers: o.Workers = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run the fits on this Dask scheduler.")
     ] = None,
-    overwrite: o.Overwrite = False,
+    **options: Any,
 ) -> None:
     """Rank recipes on the same folds. Run it again to resume."""
     result = eosin.compare(
@@ -61,31 +51,18 @@ def compare(
         metric=metric,
         by=by,
         train=train,
-        split=split,
-        folds=folds,
-        seed=seed,
-        table=table,
-        label=label,
-        patient=patient,
-        site=site,
-        mpp=mpp,
-        device=device,
-        workers=workers,
         scheduler=scheduler,
-        overwrite=overwrite,
+        **options,
     )
     summary = result.summary
     _show_ranking(summary)
     for name, reason in summary["refused"].items():
         complain(f"Failed: {name}: {reason}")
-    for warning in summary["warnings"]:
-        complain(f"Warning: {warning}")
+    warn(*summary["warnings"])
     say(summary["headline"], bold=True)
-    say(f"Report: {out / 'report.html'}")
+    say_report(out)
     if train:
-        if result.trained.model.segments:  # It is tuned now, and was ranked as it was set.
-            say(f"The winner, trained: {result.trained.summary['headline']}")
-        say(f"Model:  {Path(out, 'best', 'model.eosin')}")
+        say(f"Model:  {out / BEST_FOLDER / MODEL_FILE}")
     finish(len(summary["failed"]) + len(summary["refused"]))
 
 
@@ -100,8 +77,6 @@ def _show_ranking(summary: Mapping[str, Any]) -> None:
     if summary["recipes"][0]["validation"] is not None:  # It decides the order.
         parts = ["Validation", *(number(own["validation"], metric) for own in summary["recipes"])]
         rows = [[name, part, *cells] for part, (name, *cells) in zip(parts, rows, strict=True)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     say("")
-    for name, *cells in rows:
-        say("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
+    say_table(rows, left=1)
     say("")

@@ -1,7 +1,7 @@
 """The command that writes stain-normalised copies."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -22,27 +22,16 @@ Target = Annotated[
 
 
 @commands.command()
+@o.with_options(o.Running)
 def normalize(
     inputs: o.Inputs,
     out: o.Out,
     method: Method = "macenko",
     target: Target = None,
-    mpp: o.Mpp = None,
-    device: o.Device = "auto",
-    workers: o.Workers = None,
-    overwrite: o.Overwrite = False,
+    **options: Any,
 ) -> None:
     """Write lossless copies that are all stained alike."""
-    table = eosin.normalize(
-        inputs,
-        out,
-        method=method,
-        target=target,
-        mpp=mpp,
-        device=device,
-        workers=workers,
-        overwrite=overwrite,
-    )
+    table = eosin.normalize(inputs, out, method=method, target=target, **options)
     say(f"Normalised {(table['status'] == 'ok').sum():,} of {count(len(table), 'input')}.")
     unchanged = table["flags"][table["status"] == "unchanged"].value_counts()
     if len(unchanged):

@@ -5,13 +5,15 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
 from eosin.core.errors import count
+from eosin.io.layout import REPORT_FILE
 from eosin.runtime.progress import Advance, listening, log
 
 if TYPE_CHECKING:
@@ -31,6 +33,23 @@ def complain(text: str) -> None:
     typer.secho(CONTROL.sub("?", text), err=True, fg="yellow")
 
 
+def warn(*warnings: str) -> None:
+    for warning in warnings:
+        complain(f"Warning: {warning}")
+
+
+def say_report(out: Path) -> None:
+    say(f"Report: {out / REPORT_FILE}")
+
+
+def say_table(rows: Sequence[Sequence[str]], left: int) -> None:
+    """The first `left` columns are aligned left, and the rest right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = *map(str.ljust, row[:left], widths), *map(str.rjust, row[left:], widths[left:])
+        say("  ".join(cells).rstrip())
+
+
 def finish(failed: int, total: int | None = None) -> NoReturn:
     raise typer.Exit(0 if not failed else 2 if failed == total else 1)
 
@@ -48,7 +67,7 @@ def finish_rows(table: "pd.DataFrame") -> NoReturn:
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
-            complain(f"Warning: {record.getMessage()}")
+            warn(record.getMessage())
         else:
             say(record.getMessage())
 

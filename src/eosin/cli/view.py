@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import eosin
 from eosin.cli import options as o
-from eosin.cli.terminal import complain, say
+from eosin.cli.terminal import complain, say, say_table
 
 commands = typer.Typer()
 
@@ -99,6 +99,4 @@ def similar(
     shown = table.assign(similarity=table["similarity"].map("{:.3f}".format)).astype(str)
     order = dict.fromkeys(["similarity", *table.columns[1:], "path"])
     columns = [[name, *shown[name]] for name in order if (shown[name] != "").any()]
-    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-    for row in zip(*padded, strict=True):
-        say("  ".join(row).rstrip())
+    say_table([*zip(*columns, strict=True)], left=len(columns))

@@ -16,6 +16,8 @@ ABOUT_FILE = "about.json"
 FEATURES_FILE = "features.csv"
 ENCODER_FILE = "encoder.eosin"
 COMPARISON_FILE = "comparison.csv"
+BEST_FOLDER = "best"
+"""The run of a comparison's winner."""
 
 RESULT_FILES = (METRICS_FILE, PREDICTIONS_FILE, REPORT_FILE)
 OPTIONAL_FILES = (VALIDATION_FILE, CASES_FILE)

@@ -3,7 +3,6 @@
 All work on ranks, so no outlier and no choice of scale can make a finding.
 """
 
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,9 +12,10 @@ from scipy import stats
 from scipy.special import gammaln
 
 from eosin.core.arrays import Indices, Mask, Matrix
+from eosin.metrics.cox import fit_cox
 
 LEAST_PATIENTS, LEAST_IN_GROUP, LEAST_EVENTS = 6, 3, 5
-SMALLEST_P = 1e-300
+SMALLEST_P, LARGEST_LOG_RATIO = 1e-300, 50
 Z = float(stats.norm.ppf(0.975))
 COLUMNS = ("patients", "effect", "low", "high", "p")
 
@@ -67,32 +67,18 @@ def hazard_ratios(values: Matrix, times: Matrix, events: Mask) -> pd.DataFrame:
     The ratio is per standard deviation of the values' normal scores. The test is the score test,
     which stays finite when a measurement orders the events perfectly and the ratio does not.
     """
-    from statsmodels.duration.hazard_regression import PHReg
-
-    def fit(rows: Mask, column: Matrix) -> tuple[float, ...]:
-        model = PHReg(times[rows], column[:, None], events[rows], ties="efron")
-        gradient, information = model.score(np.zeros(1))[0], -model.hessian(np.zeros(1))[0, 0]
-        if not information > 1e-9:
-            return (np.nan,) * 4
-        p = float(stats.chi2.sf(gradient**2 / information, 1))
-        try:
-            fitted = model.fit(start_params=[np.clip(gradient / information, -1, 1)], tol=1e-5)
-            logs = fitted.params[0] + Z * fitted.bse[0] * np.array([0, -1, 1])
-        except np.linalg.LinAlgError:
-            logs = np.full(3, np.nan)
-        return (*(np.exp(logs) if abs(logs).max() < 50 else logs * np.nan), p)
 
     def test(rows: Mask, ranks: Matrix) -> Any:
         if events[rows].sum() < LEAST_EVENTS:
             return np.nan
-        normal = stats.norm.ppf(0.5 + ranks / len(ranks))
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")  # Of fits that do not converge, which get no ratio.
-            found = np.array([fit(rows, column) for column in stats.zscore(normal).T])
+        normal = stats.zscore(stats.norm.ppf(0.5 + ranks / len(ranks)))
+        fits = fit_cox(normal, times[rows], events[rows])
+        logs = fits.log_ratio[:, None] + Z * fits.error[:, None] * [0, -1, 1]
+        logs[~(abs(logs).max(axis=1) < LARGEST_LOG_RATIO)] = np.nan
         # As in `_rank_test`, ties must not shrink the variance.
         untied = (ranks**2).mean(axis=0) / ((len(ranks) ** 2 - 1) / 12)
-        found[:, 3] = stats.chi2.sf(stats.chi2.isf(found[:, 3].clip(SMALLEST_P), 1) * untied, 1)
-        return found
+        chi2 = np.minimum(fits.score, stats.chi2.isf(SMALLEST_P, 1)) * untied
+        return np.column_stack([np.exp(logs), stats.chi2.sf(chi2, 1)])
 
     return _each(values, np.arange(len(times)), test)
 

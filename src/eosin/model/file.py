@@ -19,6 +19,7 @@ from eosin.core.arrays import PathLike
 from eosin.core.atomic import atomic
 from eosin.core.errors import EosinError
 from eosin.io.files import is_path
+from eosin.io.layout import model_file
 from eosin.learn.bags.pooling import as_bags
 from eosin.model.catalog import make_step
 from eosin.model.model import Model
@@ -64,7 +65,7 @@ def save(model: Model, path: PathLike) -> None:
 
 def load(path: PathLike) -> Model:
     """Open a `.eosin` file, or the one in a run's folder."""
-    file = Path(path) / "model.eosin" if Path(path).is_dir() else Path(path)
+    file = model_file(Path(path))
     if not file.is_file():
         raise EosinError(f"The model {file} does not exist. 'eosin train' writes RUN/model.eosin.")
     try:

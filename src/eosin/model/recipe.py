@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from eosin.core.arrays import PathLike
 from eosin.core.errors import EosinError, did_you_mean
 from eosin.io.files import is_path
+from eosin.io.layout import MODEL_FILE
 from eosin.model import catalog
 from eosin.model.model import JOINABLE, ROLES, Model
 
@@ -39,13 +40,12 @@ def load_recipe(recipe: PathLike | Model = "default", settings: Settings = ()) -
         if settings:
             raise EosinError("Settings apply to a recipe's name or file. Pass them to load_recipe.")
         return recipe
-    path = Path(recipe)
-    if path.suffix.lower() != ".toml":
-        path = FOLDER / f"{path.name}.toml"
-        if not path.is_file():
-            raise EosinError(
-                f"There is no recipe '{recipe}'. {did_you_mean(str(recipe), built_in())}"
-            )
+    if str(recipe) not in _names(FOLDER) and _is_trained(Path(recipe)):
+        raise EosinError(
+            f"{recipe} is a trained model, which cannot serve as a recipe or be changed by --set. "
+            "Give a recipe's name or its .toml file."
+        )
+    path = find_toml(recipe, FOLDER, "recipe")
     written = read_toml(path)
     written.pop("summary", None)
     defaults = {"tiling": "grid"} | ({} if "segmenter" in written else CLASSIFIER_DEFAULTS)
@@ -60,6 +60,23 @@ def load_recipe(recipe: PathLike | Model = "default", settings: Settings = ()) -
         return _assemble(path.stem, slots, copies, [role for role in REQUIRED if role in defaults])
     except EosinError as error:
         raise EosinError(f"Recipe {recipe}: {error}") from None
+
+
+def find_toml(given: PathLike, shipped: Path, noun: str) -> Path:
+    """A user's own .toml file, or by its name one of those in the folder `shipped`."""
+    if Path(given).suffix.lower() == ".toml":
+        return Path(given)
+    if str(given) not in (known := _names(shipped)):
+        raise EosinError(f"There is no {noun} '{given}'. {did_you_mean(str(given), known)}")
+    return shipped / f"{given}.toml"
+
+
+def _names(folder: Path) -> list[str]:
+    return sorted(path.stem for path in folder.glob("*.toml"))
+
+
+def _is_trained(path: Path) -> bool:
+    return path.suffix == ".eosin" or is_path(str(path / MODEL_FILE))
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -109,6 +126,9 @@ def _set(slots: dict[str, list[dict[str, Any]]], key: str, value: Any) -> None:
 
 
 def _step(role: str, item: Any, current: list[dict[str, Any]]) -> dict[str, Any]:
+    # Naming a step that the recipe already has keeps its options. A table starts afresh.
+    if len(same := [old for old in current if old["name"] == item]) == 1:
+        return dict(same[0])
     step = dict(item) if isinstance(item, Mapping) else {"name": item}
     if "name" not in step and len(current) == 1:
         return current[0] | step
@@ -147,4 +167,9 @@ def _assemble(
     model = Model(name, steps, copies=copies)
     if not model.role("segmenter", "encoder", "features"):
         raise EosinError("nothing describes the images. Set 'encoder' or 'features'.")
+    if model.role("segmenter") and not model.segments:
+        raise EosinError(
+            "a 'segmenter' finds objects, and an 'encoder' or 'features' serve a classifier. Set "
+            "one kind to none. To classify by objects, see the recipe 'morphology'."
+        )
     return model

@@ -10,8 +10,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from eosin.metrics.intervals import RESAMPLES
 from eosin.report.figures import colour, plot
 from eosin.report.page import render
-from eosin.report.standings import is_worse, p_value
-from eosin.report.wording import metric_name, number
+from eosin.report.standings import is_worse
+from eosin.report.wording import metric_name, number, p_value
 
 Record = Mapping[str, Any]
 COSTS = {"fit_seconds": "Seconds to fit", "ms_per_image": "Milliseconds for a new image"}

@@ -5,8 +5,7 @@ from typing import Any
 
 from eosin.core.errors import some
 from eosin.report.page import render
-from eosin.report.standings import p_value
-from eosin.report.wording import metric_name
+from eosin.report.wording import metric_name, p_value
 
 SHOWN = 15
 SENTENCES = 10

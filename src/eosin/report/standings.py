@@ -4,13 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from eosin.core.errors import count
-from eosin.report.wording import interval, metric_name, number
+from eosin.report.wording import bounds, metric_name, number, synthetic_note
 
 PROTOCOLS = {"patient": "on new patients", "site": "on new sites"}
-
-
-def p_value(p: float) -> str:
-    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def is_worse(record: Mapping[str, Any], level: float) -> bool:
@@ -25,10 +21,9 @@ def verdict(summary: Mapping[str, Any]) -> list[str]:
     name = name if name[1:2].isupper() or name[1:2].isdigit() else name[0].lower() + name[1:]
 
     def figure(estimate: Mapping[str, Any]) -> str:
-        bounds = "" if estimate["low"] is None else f" (95% interval {interval(estimate, metric)})"
-        return f"{number(estimate['value'], metric)}{bounds}"
+        return number(estimate["value"], metric) + bounds(estimate, metric)
 
-    start = "Synthetic data. " if summary["synthetic"] else ""
+    start = synthetic_note(summary)
     sentences = [
         f"{start}'{best['recipe']}' ranks first, with {name} {figure(best['metrics'][metric])}."
     ]
@@ -48,14 +43,3 @@ def verdict(summary: Mapping[str, Any]) -> list[str]:
         return [*sentences, "Picking the best flatters it, so expect less."]
     nested = figure(summary["nested"]["estimate"])
     return [*sentences, f"Allowing for the luck in picking the best, expect {nested} {where}."]
-
-
-def group_lines(summary: Mapping[str, Any]) -> list[str]:
-    """A line for each group of `--by`, in the summary of `train` or `evaluate`."""
-    groups = summary["by"]["groups"] if summary.get("by") else {}
-    return [
-        f"{name}: {number(accuracy['value'], 'accuracy')} of {count(figures['images'], 'image')} "
-        f"({interval(accuracy, 'accuracy')})"
-        for name, figures in groups.items()
-        for accuracy in [figures["metrics"]["accuracy"]]
-    ]

@@ -45,10 +45,19 @@ def interval(estimate: Mapping[str, float | None], metric: str = "f1") -> str:
     return f"{number(estimate['low'], metric)} to {number(estimate['high'], metric)}"
 
 
+def bounds(estimate: Mapping[str, float | None], metric: str = "f1") -> str:
+    """To follow a figure in a sentence."""
+    return "" if estimate["low"] is None else f" (95% interval {interval(estimate, metric)})"
+
+
+def synthetic_note(summary: Mapping[str, Any]) -> str:
+    """To start a headline."""
+    return "Synthetic data. " if summary["synthetic"] else ""
+
+
 def _accuracy(figures: Mapping[str, Any], unit: str) -> str:
     estimate = figures["metrics"]["accuracy"]
-    bounds = "" if estimate["low"] is None else f" (95% interval {interval(estimate, 'accuracy')})"
-    return f"{percent(estimate['value'])} of {unit}s{bounds}"
+    return f"{percent(estimate['value'])} of {unit}s{bounds(estimate, 'accuracy')}"
 
 
 def detection_line(summary: Mapping[str, Any]) -> str:
@@ -63,7 +72,7 @@ def detection_line(summary: Mapping[str, Any]) -> str:
 
 def headline(summary: Mapping[str, Any]) -> str:
     """How well the model should do, in a sentence or two."""
-    start, unit = "Synthetic data. " if summary["synthetic"] else "", summary["unit"]
+    start, unit = synthetic_note(summary), summary["unit"]
     right, whole = _accuracy(summary, unit), "image" if unit == "image" else "slide"
     if summary["split"] != "test":
         if summary["figure"] == "per image":
@@ -88,3 +97,18 @@ def headline(summary: Mapping[str, Any]) -> str:
             f"{text} They all overlap the training data, so this says nothing about new patients."
         )
     return text + (f" This figure is per {whole}." if summary["figure"] == "per image" else "")
+
+
+def group_lines(summary: Mapping[str, Any]) -> list[str]:
+    """A line for each group of `--by`, in the summary of `train` or `evaluate`."""
+    groups = summary["by"]["groups"] if summary.get("by") else {}
+    return [
+        f"{name}: {number(accuracy['value'], 'accuracy')} of {count(figures['images'], 'image')} "
+        f"({interval(accuracy, 'accuracy')})"
+        for name, figures in groups.items()
+        for accuracy in [figures["metrics"]["accuracy"]]
+    ]
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"

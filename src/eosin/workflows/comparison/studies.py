@@ -1,13 +1,12 @@
 """Studies: TOML files that name the recipes, grid and protocol of one comparison."""
 
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from eosin.core.arrays import PathLike
 from eosin.core.errors import EosinError, did_you_mean
 from eosin.model.recipe import FOLDER as RECIPES
-from eosin.model.recipe import read_toml
+from eosin.model.recipe import find_toml, read_toml
 
 FOLDER = RECIPES.with_name("studies")
 KINDS = {"summary": str, "recipes": list, "grid": dict, "split": str, "folds": int}
@@ -25,12 +24,7 @@ class Study:
 
 def load_study(study: PathLike) -> Study:
     """A shipped study by its name, or a file, whose recipe files lie relative to it."""
-    path = Path(study)
-    if path.suffix.lower() != ".toml":
-        path = FOLDER / f"{path.name}.toml"
-        if not path.is_file():
-            known = sorted(file.stem for file in FOLDER.glob("*.toml"))
-            raise EosinError(f"There is no study '{study}'. {did_you_mean(str(study), known)}")
+    path = find_toml(study, FOLDER, "study")
     written = read_toml(path)
     for key, value in written.items():
         if key not in KINDS:
