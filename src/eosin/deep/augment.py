@@ -44,3 +44,14 @@ class StainJitter(torch.nn.Module):  # type: ignore[misc]
         # Only the change is a product, so mixed precision rounds nothing else.
         density = density + density @ (self.unmix @ (stains - self.stains))
         return (256 * torch.exp(-density) - 1).clamp(0, 255).view(rgb.shape)
+
+
+class ColourJitter(StainJitter):
+    """Also as another camera or scanner would see it: contrast, brightness and white balance."""
+
+    def forward(self, rgb: Any) -> Any:
+        rgb = super().forward(rgb)
+        draws = self.strength * (2 * torch.rand(len(rgb), 1, 1, 5, device=rgb.device) - 1)
+        contrast, light = 1 + draws[..., :1], 1 + draws[..., 1:2] / 2 + draws[..., 2:] / 6
+        middle = rgb[:, ::8, ::8].mean((1, 2, 3), keepdim=True)
+        return torch.addcmul(middle * (1 - contrast) * light, rgb, contrast * light).clamp_(0, 255)

@@ -59,6 +59,21 @@ class Backbone(torch.nn.Module):  # type: ignore[misc]
         return found
 
 
+class Pyramid(Backbone):
+    """Gives the map of each stage, finest first."""
+
+    @property
+    def widths(self) -> list[int]:
+        return list(self.body.feature_info.channels())
+
+    @property
+    def strides(self) -> list[int]:
+        return list(self.body.feature_info.reduction())
+
+    def describe(self, images: Any) -> Any:
+        return self.body(images)
+
+
 class TimmBackbone(Backbone):
     def describe(self, images: Any) -> Any:
         body = self.body

@@ -15,6 +15,7 @@ from eosin.deep.blocks import train_only_last
 from eosin.deep.export import export
 from eosin.deep.networks import load_network
 from eosin.deep.task import Task
+from eosin.features.quantise import drawn_images
 from eosin.runtime.cache import fingerprint
 
 if TYPE_CHECKING:
@@ -121,4 +122,4 @@ def train_classifier(
     """The trained network's float32 graph, and its learning curves."""
     task = make_task(step, images, spared)
     curves = loop.train(task, step, images.seed, images.workers)
-    return export(task.network, task.network.side, step.source), curves
+    return export(task.network, np.stack(drawn_images(task.network.side)[:3]), step.source), curves

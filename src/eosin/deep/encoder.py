@@ -72,9 +72,10 @@ class Pretrained(Encoder):
         require_extra("deep", f"The encoder {self.source}")
         from eosin.deep.export import export
         from eosin.deep.networks import load_network
+        from eosin.features.quantise import drawn_images
 
         backbone = load_network(self)
-        return export(backbone, backbone.side, self.source)
+        return export(backbone, np.stack(drawn_images(backbone.side)[:3]), self.source)
 
     def extract(self, images: Sequence[Pixels], mpp: float | None) -> Matrix:
         own = Tiling(mpp=self.mpp)

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from eosin.core.errors import EosinError
 from eosin.deep.networks import brief
-from eosin.features.quantise import drawn_images, is_faithful
+from eosin.features.quantise import is_faithful
 from eosin.runtime.inference import Network
 
 MAX_GRAPH_BYTES = 2_000_000_000
@@ -34,10 +35,16 @@ def _size(network: Any) -> int:
     return sum(tensor.nbytes for tensor in network.state_dict().values())
 
 
-def export(network: Any, side: int, name: str) -> bytes:
-    """The graph of a network that takes uint8 (batch, side, side, RGB) and gives one tensor."""
+def export(network: Any, images: NDArray[Any], name: str, stride: int = 0) -> bytes:
+    """The graph of a network that gives one tensor for a batch, channels last, such as `images`.
+
+    That has three examples. With `stride`, the graph takes any sides that are multiples of it.
+    """
+    free = dict.fromkeys(range(images.ndim - 1 if stride else 1), torch.export.Dim.DYNAMIC)
     network.to(memory_format=torch.contiguous_format)
-    images = np.stack(drawn_images(side)[:3])
+    traced = torch.from_numpy(images[:2])
+    if stride:  # Checked at another size than it is traced at.
+        images = np.pad(images, [(0, 0), (0, stride), *[(0, 0)] * (images.ndim - 2)], "symmetric")
     with torch.no_grad():
         expected = network.eval()(torch.from_numpy(images)).numpy()
     is_packed = _size(network) > MAX_GRAPH_BYTES
@@ -53,9 +60,9 @@ def export(network: Any, side: int, name: str) -> bytes:
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
             model = torch.onnx.export(
                 network,
-                (torch.from_numpy(images[:2]),),
+                (traced,),
                 input_names=["rgb"],
-                dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
+                dynamic_shapes=(free,),
                 verbose=False,
             ).model_proto
         # The exporter notes source paths on each node, which do not belong in a shared model file.

@@ -1,7 +1,7 @@
 """What every segmenter and detector with a trained network has in common. Needs no torch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -9,8 +9,13 @@ import numpy as np
 
 from eosin.core.arrays import Labels, Matrix, Pixels
 from eosin.core.errors import EosinError
+from eosin.core.shapes import Shapes
 from eosin.core.units import MPP_RANGE
 from eosin.deep.plan import Plan
+from eosin.metrics.detection import match_boxes, match_points
+from eosin.metrics.segmentation import agreement, dice
+from eosin.runtime.parallel import parallel_map
+from eosin.runtime.progress import log
 from eosin.segment.base import Segmenter
 from eosin.segment.objects import Form, Objects
 
@@ -19,6 +24,12 @@ LARGEST_NUCLEUS_UM = 20
 FRAME_UNITS = 1000
 """The length of a frame's longer side, in the units of its scale."""
 MOST_CLASSES = 64
+CHECKED_PIXELS, MOST_LOSS = 4_000_000, 0.005
+
+
+def pooled(merits: Iterable[tuple[float, float]]) -> float:
+    gained, possible = np.sum(list(merits), axis=0)
+    return float(gained / possible) if possible else 1.0
 
 
 class Marked(NamedTuple):
@@ -59,8 +70,8 @@ class Finder(Plan, Segmenter, ABC):
     """The side of the squares that it learns from. With 0, one that suits the objects."""
     jitter: float = 0.3
     """The most by which each stain's amount is multiplied, either side of 1."""
-    precision: Literal["auto", "float32"] = "auto"
-    """'auto' is int8 where that finds the same objects."""
+    precision: Literal["auto", "int8", "float32"] = "auto"
+    """'auto' is int8 where that finds the objects as well."""
     threshold: float = 0.5
     """The least probability of an object. Training chooses it."""
     epochs: int = 20
@@ -137,6 +148,34 @@ class Finder(Plan, Segmenter, ABC):
 
     def outline(self, rgb: Pixels) -> Labels:
         return self.find(rgb).mask()
+
+    def or_faithful(self, small: Self, examples: Sequence[Marked], workers: int | None) -> Self:
+        """`small`, an int8 copy, if it does as well on some training images. Otherwise this."""
+        checked = examples[:: 1 + sum(one.rgb.size for one in examples) // (3 * CHECKED_PIXELS)]
+
+        def score(step: Self) -> float:
+            def counts(one: Marked) -> tuple[float, float]:
+                return step.merit(one.truth, step.find(one.rgb))
+
+            return pooled(parallel_map(counts, checked, workers))
+
+        if (loss := score(self) - score(small)) <= MOST_LOSS:
+            return replace(small, precision="int8")
+        log.info("In int8 it scores %.3f less, so it stays in float32.", loss)
+        return replace(self, precision="float32")
+
+    def merit(self, truth: Objects, found: Objects) -> tuple[float, float]:
+        """One image's part of what tuning maximises: a numerator and a denominator."""
+        if self.gives == "masks" and self.parts_objects:
+            return agreement(truth.mask(), found.mask()), 1
+        if self.gives == "masks":
+            return dice(truth.mask(), found.mask()), 1
+        true, shapes = Shapes.of(truth.geometry()), replace(found, classes=None).shapes()
+        if self.gives == "boxes":
+            hits = match_boxes(true, shapes).hits
+        else:
+            hits = match_points(true, shapes, self.point_radius / self.mpp).hits
+        return 2 * float(hits.sum()), len(truth) + len(found)
 
     def names_of(self, numbers: np.ndarray) -> np.ndarray | None:
         """For `Objects.classes`, from positions in `classes`."""

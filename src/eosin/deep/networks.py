@@ -1,6 +1,8 @@
 """Loading networks, each with the preprocessing that it was trained with."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +11,7 @@ import torch
 from huggingface_hub.errors import GatedRepoError
 
 from eosin.core.errors import EosinError, did_you_mean
-from eosin.deep.backbone import Backbone, TimmBackbone, TransformersBackbone
+from eosin.deep.backbone import Backbone, Pyramid, TimmBackbone, TransformersBackbone
 from eosin.runtime.hub import hub_file, unavailable
 
 if TYPE_CHECKING:
@@ -42,25 +44,56 @@ def load_network(step: "Pretrained", pretrained: bool = True) -> Backbone:
     return backbone
 
 
+def load_pyramid(source: str, pretrained: bool, stride: int) -> Pyramid:
+    """A timm network's stages, down to the one of this stride."""
+    with _explained(source):
+        name = _timm_address(source)
+        try:
+            strides = timm.create_model(name, features_only=True).feature_info.reduction()
+        except RuntimeError:  # It has no feature maps.
+            strides = []
+        stages = [at for at, own in enumerate(strides) if own <= stride]
+        if len(set(strides[: len(stages)])) < max(2, len(stages)):
+            raise EosinError(
+                f"{source} does not give maps of several sizes. Choose a convolutional network, "
+                "such as timm/resnet34.tv_in1k."
+            )
+        body = timm.create_model(name, pretrained, features_only=True, out_indices=stages)
+    data = timm.data.resolve_model_data_config(body)
+    return Pyramid(body, "stages", 0, data["mean"], data["std"])
+
+
 def _load(step: "Pretrained", pretrained: bool) -> Backbone:
     source, local = step.source, Path(step.source)
-    try:
+    with _explained(source):
         if local.is_file():
             return _from_file(step, pretrained)
-        if not local.is_dir() and (local.is_absolute() or source.count("/") != 1):
-            raise EosinError(
-                f"The encoder '{source}' is not a file, a folder or an OWNER/NAME on Hugging Face. "
-                "Check the path, or write it as timm/resnet50."
-            )
         if not local.is_dir() and source.startswith("torchvision/"):
             return _from_torchvision(step, source, "DEFAULT" if pretrained else None)
-        if not local.is_dir() and source.startswith("timm/"):
-            return _from_timm(step, _timm_network(step, _timm_name(source), pretrained))
-        config = local / "config.json" if local.is_dir() else hub_file(source, "config.json")
-        if "model_type" in json.loads(config.read_bytes()):
-            return _from_transformers(step, pretrained)
-        place = "local-dir" if local.is_dir() else "hf-hub"
-        return _from_timm(step, _timm_network(step, f"{place}:{source}", pretrained))
+        name = _timm_address(source)
+        if ":" in name:
+            config = local / "config.json" if local.is_dir() else hub_file(source, "config.json")
+            if "model_type" in json.loads(config.read_bytes()):
+                return _from_transformers(step, pretrained)
+        return _from_timm(step, _timm_network(step, name, pretrained))
+
+
+def _timm_address(source: str) -> str:
+    """What timm calls a folder, a network of its own, or a repository."""
+    if Path(source).is_dir():
+        return f"local-dir:{source}"
+    if Path(source).is_absolute() or source.count("/") != 1:
+        raise EosinError(
+            f"The encoder '{source}' is not a file, a folder or an OWNER/NAME on Hugging Face. "
+            "Check the path, or write it as timm/resnet50."
+        )
+    return _timm_name(source) if source.startswith("timm/") else f"hf-hub:{source}"
+
+
+@contextmanager
+def _explained(source: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # Three libraries, and the network beneath them.
         if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
             raise EosinError(
@@ -69,7 +102,7 @@ def _load(step: "Pretrained", pretrained: bool) -> Backbone:
             ) from error
         if isinstance(error, EosinError):
             raise
-        if local.is_dir():
+        if Path(source).is_dir():
             raise EosinError(
                 f"{source} does not hold a timm or transformers image model ({brief(error)}). "
                 "It needs the config.json and weights of the model's repository."

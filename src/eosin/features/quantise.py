@@ -3,6 +3,7 @@
 import logging
 import tempfile
 import time
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,7 @@ def quantise(graph: bytes, side: int) -> bytes:
     products = [n for n in model.graph.node if n.op_type == "MatMul" and n.input[1] in matrices]
     if 2 * sum(matrices[node.input[1]].ByteSize() for node in products) > len(graph):
         return _quantise_tokens(model, {node.input[1] for node in products})
-    return _quantise_convolutions(graph, side)
+    return quantise_convolutions(graph, drawn_images(side))
 
 
 def _quantise_tokens(model: Any, weights: set[str]) -> bytes:
@@ -82,10 +83,11 @@ def _quantise_tokens(model: Any, weights: set[str]) -> bytes:
     return bytes(helper.make_model(small, **versions).SerializeToString())
 
 
-def _quantise_convolutions(graph: bytes, side: int) -> bytes:
+def quantise_convolutions(graph: bytes, sample: Sequence[Pixels]) -> bytes:
+    """With the ranges that the values take on these images."""
     from onnxruntime.quantization import QuantType, quantize_static
 
-    batches = iter(drawn_images(side))
+    batches = iter(sample)
 
     class Reader:
         def get_next(self) -> dict[str, Any] | None:
@@ -105,7 +107,7 @@ def _quantise_convolutions(graph: bytes, side: int) -> bytes:
             target,
             Reader(),
             # Means stay in float32: rounding them to 8 bits costs more than all the rest.
-            op_types_to_quantize=["Conv", "Add", "Relu", "Clip", "MaxPool"],
+            op_types_to_quantize=["Conv", "Add", "Relu", "Clip", "MaxPool", "Resize"],
             per_channel=True,
             # 7-bit weights cannot overflow on processors without VNNI, so models are portable.
             reduce_range=True,

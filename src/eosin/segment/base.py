@@ -26,6 +26,7 @@ Score: TypeAlias = Callable[[Labels, Labels], float]
 """Of (truth, found); higher is better."""
 Case = TypeVar("Case")
 
+POINT_RADIUS_UM, POINT_RADIUS_PIXELS = 3.0, 6.0
 LEAST_GAIN = 0.002
 """A setting moves from its default only for a mean score this much higher."""
 
@@ -72,6 +73,11 @@ class Segmenter(Step, ABC):
         return True
 
     @property
+    def point_radius(self) -> float:
+        """How near a true point a find must be, in microns or else pixels."""
+        return POINT_RADIUS_UM if self.needs_scale else POINT_RADIUS_PIXELS
+
+    @property
     def gives(self) -> "Form":
         return "masks"
 
@@ -79,6 +85,11 @@ class Segmenter(Step, ABC):
     def classes(self) -> tuple[str, ...]:
         """The classes that it tells apart, if any."""
         return ()
+
+    @property
+    def parts_objects(self) -> bool:
+        """Whether it tells touching objects apart. If not, it is judged by its pixels."""
+        return True
 
     @property
     def stride(self) -> int:

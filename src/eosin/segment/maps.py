@@ -1,0 +1,119 @@
+"""From objects to the maps that a network learns, and from its maps back to objects."""
+
+import math
+
+import cv2
+import numpy as np
+from numba import njit
+
+from eosin.core.arrays import Labels, Mask, Matrix, Pixels
+from eosin.segment.labels import areas, components, depth, keep, nearest
+
+DEEPEST = 10.0
+"""Pixels. Depth stops here, so a large object has one core whatever its shape."""
+CROWDED = 7
+"""Pixels. Two objects within a square of this side are close."""
+HEAT_SIGMA = 3.0
+LEVELS = 32
+
+
+def logit(probability: float) -> float:
+    return math.log(probability / (1 - probability))
+
+
+def _extremes(labels: Labels, side: int) -> tuple[Matrix, Matrix]:
+    """The lowest and the highest value in the square round each pixel."""
+    values, square = labels.astype(np.float32), np.ones((side, side), np.uint8)
+    return np.asarray(cv2.erode(values, square)), np.asarray(cv2.dilate(values, square))
+
+
+def depths(labels: Labels) -> Pixels:
+    """From near 0 at an object's outline to 255 at its deepest. The image's edge is no outline."""
+    lowest, highest = _extremes(labels, 3)
+    distance = (depth((lowest == highest) & (labels > 0)) + 0.5).clip(max=DEEPEST)
+    deepest = np.full(labels.max() + 1, 0.5, np.float32)
+    np.maximum.at(deepest, labels.ravel(), distance.ravel())
+    return np.asarray(np.rint(255 * distance / deepest[labels]) * (labels > 0), np.uint8)
+
+
+def crowding(labels: Labels) -> Pixels:
+    """255 where two objects are close."""
+    lowest = _extremes(np.where(labels > 0, labels, labels.max() + 1), CROWDED)[0]
+    return np.asarray(255 * (lowest < _extremes(labels, CROWDED)[1]), np.uint8)
+
+
+def heat(centres: Matrix, shape: tuple[int, ...]) -> tuple[Pixels, Labels]:
+    """A bell up to 255 on each (x, y), and the number of the centre that each bell belongs to."""
+    dots = np.zeros(shape, np.int32)
+    if not len(centres):
+        return dots.astype(np.uint8), dots
+    rows, columns = centres[:, ::-1].astype(int).clip(0, np.subtract(shape, 1)).T
+    dots[rows, columns] = 1 + np.arange(len(centres))
+    owners, distance = nearest(dots)
+    bells = 255 * np.exp(-0.5 * (distance / HEAT_SIGMA) ** 2)
+    return np.rint(bells).astype(np.uint8), owners * (distance <= 1.5 * HEAT_SIGMA)
+
+
+def summits(maps: Matrix, threshold: float, apart: int) -> tuple[Matrix, Matrix]:
+    """The first map's peaks as (x, y), and at each its probability and the other maps' values."""
+    # Smoothing parts the equal neighbours that 8 bits leave.
+    height = cv2.GaussianBlur(np.ascontiguousarray(maps[0]), (5, 5), 0.8)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * apart + 1,) * 2)
+    is_peak = (height >= cv2.dilate(height, disc)) & (height > logit(threshold))
+    centres = cv2.connectedComponentsWithStats(is_peak.view(np.uint8))[3][1:]
+    columns, rows = centres.astype(int).T
+    values = maps[:, rows, columns].T.astype(float)
+    values[:, 0] = 1 / (1 + np.exp(-height[rows, columns]))
+    return np.column_stack([columns, rows]) + 0.5, values
+
+
+def grow_cores(mask: Mask, depth_logits: Matrix, core: float, least: float) -> Labels:
+    """Share the mask among its cores of at least `least` pixels. A piece with none stays whole."""
+    cores = components(mask & (depth_logits > logit(core)))
+    cores = keep(cores, areas(cores) >= least)
+    _descend(cores, mask, depth_logits)
+    rest = components(mask & (cores == 0))
+    return np.asarray(np.where(rest > 0, rest + cores.max(), cores))
+
+
+@njit(cache=True, nogil=True)
+def _descend(labels: Labels, mask: Mask, logits: Matrix) -> None:
+    """A watershed with a queue for each level. scikit-image's heap takes as long as the network."""
+    height, width = labels.shape
+    first, last = np.full(LEVELS, -1), np.full(LEVELS, -1)
+    following = np.empty(labels.size, np.int32)
+
+    def push(y: int, x: int, level: int) -> None:
+        following[y * width + x] = -1
+        if first[level] < 0:
+            first[level] = y * width + x
+        else:
+            following[last[level]] = y * width + x
+        last[level] = y * width + x
+
+    for y in range(height):
+        for x in range(width):
+            if labels[y, x]:
+                push(y, x, LEVELS - 1)
+    for level in range(LEVELS - 1, -1, -1):
+        while first[level] >= 0:
+            y, x = divmod(first[level], width)
+            first[level] = following[first[level]]
+            for v, u in ((y - 1, x), (y + 1, x), (y, x - 1), (y, x + 1)):
+                if 0 <= v < height and 0 <= u < width and mask[v, u] and not labels[v, u]:
+                    labels[v, u] = labels[y, x]
+                    push(v, u, min(level, int(LEVELS / (1 + np.exp(-logits[v, u])))))
+
+
+@njit(cache=True, nogil=True)
+def mean_maps(labels: Labels, maps: Matrix) -> Matrix:
+    """(objects, maps): the mean probability by the first map, and the means of the others."""
+    sums, sizes = np.zeros((labels.max() + 1, len(maps))), np.zeros((labels.max() + 1, 1))
+    for y in range(labels.shape[0]):
+        for x in range(labels.shape[1]):
+            if number := labels[y, x]:
+                sizes[number, 0] += 1
+                sums[number, 0] += 1 / (1 + np.exp(-maps[0, y, x]))
+                for plane in range(1, len(maps)):
+                    sums[number, plane] += maps[plane, y, x]
+    return np.asarray(sums / np.maximum(sizes, 1))[1:]
