@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from PIL import (
 from eosin.core.arrays import PathLike, Pixels
 from eosin.core.errors import EosinError
 from eosin.core.units import mpp_of, square_mpp
-from eosin.io.scale import stated_scale
+from eosin.io.readers.description import about_picture, stated_bits, stated_channels, stated_scale
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"})
 # Named by their readers, which loads them. Otherwise Pillow would load all of its forty.
@@ -33,7 +34,9 @@ FORMATS = (
     WebPImagePlugin.WebPImageFile.format,
 )
 MAX_PIXELS = 100_000_000
-DESCRIPTION, RESOLUTION = 270, (282, 283)
+TOO_LARGE = f"it has over {MAX_PIXELS:,} pixels. Save it as a tiled TIFF, to read as a slide."
+COARSEST_DPI_MPP = 4
+BITS, DESCRIPTION, BRIGHTEST, RESOLUTION = 258, 270, 281, (282, 283)
 """TIFF's tags."""
 
 # MAX_PIXELS is checked instead, with a message that names the file.
@@ -66,23 +69,26 @@ def read_scaled_image(path: PathLike) -> tuple[Pixels, float | None]:
 
     Colour profiles are not applied, here or on slides, so a tile has the same values in both.
     """
-    too_large = f"it has over {MAX_PIXELS:,} pixels. Save it as a tiled TIFF, to read as a slide."
     try:
         if Path(path).stat().st_size == 0:
             raise UnreadableImage(path, "the file is empty. Copy or export it again.")
         with Image.open(path, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
-                raise UnreadableImage(path, too_large)
+                raise UnreadableImage(path, TOO_LARGE)
             if image.mode == "F":
                 raise UnreadableImage(path, "it has floating-point pixels. Export it as RGB.")
+            if _is_beyond_pillow(image):
+                return _read_tiff(Path(path))
             mpp = _stated_mpp(image)
             ImageOps.exif_transpose(image, in_place=True)
             return _rgb(image), mpp
     except UnreadableImage:
         raise
     except Image.DecompressionBombError as error:
-        raise UnreadableImage(path, too_large) from error
+        raise UnreadableImage(path, TOO_LARGE) from error
     except UnidentifiedImageError as error:
+        with suppress(Exception):  # Pillow does not know JPEG 2000 or JPEG XL in a TIFF.
+            return _read_tiff(Path(path))
         reason = "it is damaged, or not a PNG, JPEG, TIFF, BMP or WebP image. Export it again."
         raise UnreadableImage(path, reason) from error
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
@@ -90,6 +96,28 @@ def read_scaled_image(path: PathLike) -> tuple[Pixels, float | None]:
     except Exception as error:  # Pillow's decoders raise many kinds.
         reason = f"it is truncated or damaged ({error}). Copy or export it again."
         raise UnreadableImage(path, reason) from error
+
+
+def _is_beyond_pillow(image: Image.Image) -> bool:
+    """It would give a TIFF's first channel as grey, and 12 bits in 16 as nearly black."""
+    if not (tags := getattr(image, "tag_v2", None)):
+        return False
+    text = about_picture(str(tags.get(DESCRIPTION, "")), *image.size)
+    stored, brightest = (int(np.max(tags.get(tag, 0))) for tag in (BITS, BRIGHTEST))
+    is_split = len(image.getbands()) == 1 and (stated_channels(text) or 1) > 1
+    return is_split or stored == 12 or stated_bits(text, stored, brightest) < stored
+
+
+def _read_tiff(path: Path) -> tuple[Pixels, float | None]:
+    from eosin.io.readers.tiff import TiffReader
+
+    reader = TiffReader(path)
+    width, height = reader.levels[0][:2]
+    if width * height > MAX_PIXELS:
+        raise UnreadableImage(path, TOO_LARGE)
+    return reader.read(0, (0, 0, width, height)), square_mpp(
+        *reader.scale
+    ) if reader.scale else None
 
 
 def peek_image(path: PathLike) -> tuple[int, float | None]:
@@ -106,11 +134,11 @@ def _stated_mpp(image: Image.Image) -> float | None:
     # Microscopes' software states the scale in the description, or names its unit there.
     if isinstance(text := tags.get(DESCRIPTION), str):
         across, down = (float(tags.get(tag, 0)) for tag in RESOLUTION)
-        if scale := stated_scale(text, (across, down), 0):
+        if scale := stated_scale(about_picture(text, *image.size), (across, down), 0):
             return square_mpp(*scale)
-    mpp = mpp_of(float(image.info.get("dpi", (0,))[0]), "inch")
+    x, y = (mpp_of(float(dots), "inch") for dots in image.info.get("dpi", (0, 0)))
     # Most files state a printer's resolution, which says nothing about the tissue.
-    return mpp if mpp and 0.05 <= mpp <= 4 else None
+    return square_mpp(x, y or x) if x and x <= COARSEST_DPI_MPP else None
 
 
 def _rgb(image: Image.Image) -> Pixels:

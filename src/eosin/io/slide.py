@@ -1,6 +1,5 @@
 """Whole slides: pixels with a size and, if known, a scale."""
 
-import struct
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise, product
@@ -22,13 +21,13 @@ from eosin.core.units import (
 )
 from eosin.io.images import IMAGE_SUFFIXES, MAX_PIXELS, UnreadableImage, resize
 from eosin.io.readers.base import WHITE, DamagedTile, ImageReader, Reader
+from eosin.io.readers.header import TIFF_STARTS, peek_pages
 
 SLIDE_SUFFIXES = frozenset(
     {".svs", ".ndpi", ".mrxs", ".dcm", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".czi"}
     | {".avs", ".btf", ".tf2", ".tf8", ".qptiff"}
 )
 TIFF_SUFFIXES = (".tif", ".tiff")
-TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 LARGEST_TILED_IMAGE = 1024
 LARGEST_PHOTOGRAPH = 25_000_000
 MAX_SIDE = 1_000_000
@@ -217,28 +216,8 @@ def is_slide(path: PathLike) -> bool:
     suffix = Path(path).suffix.lower()
     if suffix not in TIFF_SUFFIXES:
         return suffix in SLIDE_SUFFIXES
-    try:
-        width, height, is_tiled = _peek_tiff(path)
-    except (OSError, ValueError, KeyError, OverflowError, struct.error):
-        return False  # Reading it as an image says what is wrong.
-    return width * height > LARGEST_PHOTOGRAPH or (
-        is_tiled and max(width, height) > LARGEST_TILED_IMAGE
+    return any(
+        width * height > LARGEST_PHOTOGRAPH
+        or (is_tiled and max(width, height) > LARGEST_TILED_IMAGE)
+        for width, height, is_tiled in peek_pages(path)
     )
-
-
-def _peek_tiff(path: PathLike) -> tuple[int, int, bool]:
-    """The first page's size and whether it is tiled. A TIFF library takes ten times as long."""
-    with Path(path).open("rb") as file:
-        header = file.read(16)
-        order = "<" if header[:2] == b"II" else ">"
-        is_big = TIFF_STARTS.index(header[:4]) >= 2
-        first, number, entry = ("8xQ", "Q", "HH8x8s") if is_big else ("4xI", "H", "HH4x4s")
-        file.seek(struct.unpack_from(order + first, header)[0])
-        (tags,) = struct.unpack(order + number, file.read(struct.calcsize(number)))
-        entries = file.read(min(tags, 64) * struct.calcsize(order + entry))
-    found = {tag: (kind, value) for tag, kind, value in struct.iter_unpack(order + entry, entries)}
-    width, height = (
-        struct.unpack_from(order + {3: "H", 4: "I", 16: "Q"}[kind], value)[0]
-        for kind, value in (found[256], found[257])
-    )
-    return width, height, 322 in found

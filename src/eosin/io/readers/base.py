@@ -45,6 +45,11 @@ class Reader(ABC):
     def read(self, level: int, box: Box) -> Pixels:
         """A box that lies inside the level, in the level's pixels. Raises `DamagedTile`."""
 
+    def damaged(self, level: int, x: int, y: int, error: Exception) -> DamagedTile:
+        where = f"x {x:,}, y {y:,} of level {level}"
+        reason = f"the tile at {where} is damaged ({error}). Copy or scan it again."
+        return DamagedTile(self.path, reason)
+
 
 class ImageReader(Reader):
     def __init__(self, path: Path) -> None:
@@ -89,12 +94,10 @@ class ChunkReader(Reader):
                         if chunk is None
                         else chunk[y0 - top : y1 - top, x0 - left : x1 - left]
                     )
-                except OSError:  # A fault of the disk may pass, so it is not recorded as damage.
+                except (OSError, MemoryError):  # These may pass, so are not recorded as damage.
                     raise
                 except Exception as error:  # Each codec has errors of its own.
-                    where = f"x {left:,}, y {top:,} of level {level}"
-                    reason = f"the tile at {where} is damaged ({error}). Copy or scan it again."
-                    raise DamagedTile(self.path, reason) from error
+                    raise self.damaged(level, left, top, error) from error
         return rgb
 
     def _chunk(self, level: int, index: int) -> Pixels | None:

@@ -36,12 +36,15 @@ class DicomReader(ChunkReader):
             raise UnreadableImage(path, "it is DICOM, but not a slide. Export it as PNG.")
         width, height = int(data.TotalPixelMatrixColumns), int(data.TotalPixelMatrixRows)
         frames = -(-width // data.Columns) * -(-height // data.Rows)
+        syntax = data.file_meta.TransferSyntaxUID
+        self._is_jpeg = syntax == pydicom.uid.JPEGBaseline8Bit
+        if not (self._is_jpeg or syntax in pydicom.uid.JPEG2000TransferSyntaxes):
+            raise UnreadableImage(path, f"its frames are {syntax.name}. Export it with JPEG.")
         self._frames = list(generate_frames(data.PixelData, number_of_frames=frames))
         if len(self._frames) != frames or data.Columns * data.Rows > MAX_PIXELS:
             raise ValueError(f"it has {len(self._frames):,} of {frames:,} frames")
         if data.get("DimensionOrganizationType", "TILED_FULL") != "TILED_FULL":
             raise ValueError("its frames are in no fixed order")
-        self._is_jpeg = data.file_meta.TransferSyntaxUID == pydicom.uid.JPEGBaseline8Bit
         super().__init__(path, [Level(width, height)], [(data.Columns, data.Rows)])
         if "DimensionOrganizationType" not in data and self._runs_down():
             down = -(-height // data.Rows)

@@ -14,9 +14,17 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 from eosin.core.arrays import Pixels
 from eosin.io.images import MAX_PIXELS, UnreadableImage
 from eosin.io.readers.base import WHITE, ChunkReader, Level, on_white
-from eosin.io.scale import stated_scale
+from eosin.io.readers.description import (
+    about_picture,
+    count_scans,
+    stated_bits,
+    stated_channels,
+    stated_scale,
+)
 
 MAX_PAGES = 256
+LEAST_SHRINK = 1.4
+"""From level to level. A page nearer in size is another picture."""
 RAW_ROWS = 16
 """Uncompressed strips can be of any height, so they are read this many rows at a time."""
 JPEG_END = b"\xff\xd9"
@@ -31,19 +39,30 @@ class TiffReader(ChunkReader):
         self._tiff = tiff = tifffile.TiffFile(path, is_ome=False)
         weakref.finalize(self, tiff.close)
         self._file_lock = threading.Lock()
-        self._planes = _pyramid(tiff)
+        pages: list[Any] = [page.aspage() for page in tiff.pages[:MAX_PAGES]]
+        base = max(pages, key=lambda page: page.imagewidth * page.imagelength)
+        width, height = base.imagewidth, base.imagelength
+        # The first page may be a thumbnail, of another scale, but OME's text is only there.
+        text = tiff.pages.first.description
+        about = about_picture(text if "<OME" in text else base.description, width, height)
+        if base.pages and (scans := count_scans(text, width, height)) > 1:
+            raise UnreadableImage(path, f"it holds {scans} scans. Export each as a file.")
+        self._planes = _pyramid(pages, _colours(path, pages, base, stated_channels(about)))
         pages = [planes[0] for planes in self._planes]
         for planes in self._planes:
             _check(path, planes, tiff.filehandle.size)
-        width, height = pages[0].imagewidth, pages[0].imagelength
         levels = [
             Level(p.imagewidth, p.imagelength, width / p.imagewidth, height / p.imagelength)
             for p in pages
         ]
         super().__init__(path, levels, [_chunk_size(page) for page in pages])
-        first = tiff.pages.first
-        resolution = first.resolution if "XResolution" in first.tags else None
-        self.scale = stated_scale(first.description, resolution, first.resolutionunit)
+        resolution = base.resolution if "XResolution" in base.tags else None
+        self.scale = stated_scale(about, resolution, base.resolutionunit)
+        brightest = int(np.max(base.tags.valueof("MaxSampleValue", 0)))
+        self._bits = stated_bits(about, base.bitspersample, brightest)
+        # A page reads these from the file on first use, which is not safe while others decode.
+        self._tables = {p.offset: (p.decode, p.jpegtables) for level in self._planes for p in level}
+        self._palettes = [page.colormap for page in pages]
 
     @property
     def is_plain_jpeg(self) -> bool:
@@ -64,9 +83,9 @@ class TiffReader(ChunkReader):
             return None
         samples = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
         if page.photometric == PHOTOMETRIC.PALETTE:
-            samples = page.colormap.T[samples[..., 0]]
-        if samples.dtype.itemsize == 2:
-            samples = (samples >> 8).astype(np.uint8)
+            samples = _eight_bits(self._palettes[level].T[samples[..., 0]], 16)
+        else:
+            samples = _eight_bits(samples, self._bits)
         if samples.shape[2] < 3:
             grey = samples[..., :1].repeat(3, axis=2)
             return np.asarray(WHITE - grey if page.photometric == PHOTOMETRIC.MINISWHITE else grey)
@@ -90,20 +109,38 @@ class TiffReader(ChunkReader):
         # The decoder would fill the rest with grey.
         if page.compression == COMPRESSION.JPEG and stored.rfind(JPEG_END) < 0:
             raise ValueError("its JPEG data has no end")
-        return page.decode(stored, index, jpegtables=page.jpegtables)[0][0]
+        decode, tables = self._tables[page.offset]
+        return decode(stored, index, jpegtables=tables)[0][0]
 
     def _bytes(self, start: int, length: int) -> bytes:
         with self._file_lock:
             self._tiff.filehandle.seek(start)
-            return self._tiff.filehandle.read(length)
+            stored = self._tiff.filehandle.read(length)
+        if len(stored) < length:
+            raise OSError(f"{self.path} was cut short while in use")
+        return stored
 
 
-def _pyramid(tiff: tifffile.TiffFile) -> list[list[Any]]:
-    """The page of each level, finest first; or its three pages, if each holds one colour."""
-    pages: list[Any] = [page.aspage() for page in tiff.pages[:MAX_PAGES]]
-    base = max(pages, key=lambda page: page.imagewidth * page.imagelength)
+def _eight_bits(samples: Any, bits: int) -> Any:
+    if bits > 8:
+        return np.minimum(samples >> (bits - 8), WHITE).astype(np.uint8)
+    return samples if bits == 8 else samples * np.uint8(WHITE // (2**bits - 1))
+
+
+def _colours(path: Path, pages: list[Any], base: Any, channels: int | None) -> list[Any]:
+    """The page of the finest level; or its three pages, if each holds one colour."""
     twins = [page for page in pages if page.shape == base.shape]
-    planes = twins if len(twins) == 3 and base.samplesperpixel == 1 else [base]
+    if base.samplesperpixel > 1 or channels == 1 or (not channels and len(twins) != 3):
+        return [base]
+    if len(twins) != 3 or channels not in (None, 3):
+        found = f"it has {channels} channels on {len(twins)} pages"
+        raise UnreadableImage(path, f"{found}. Export one focal plane as RGB.")
+    return twins
+
+
+def _pyramid(pages: list[Any], planes: list[Any]) -> list[list[Any]]:
+    """The pages of each level, finest first."""
+    base = planes[0]
     below = [[page.aspage() for page in (plane.pages or [])[:MAX_PAGES]] for plane in planes]
     candidates = [list(level) for level in zip(*below, strict=False)]
     if not candidates and len(planes) == 1:
@@ -114,7 +151,7 @@ def _pyramid(tiff: tifffile.TiffFile) -> list[list[Any]]:
         # Labels, photographs of the glass and masks are stored beside the levels.
         shrink = page.imagewidth / base.imagewidth
         if (
-            0 < page.imagewidth < levels[-1][0].imagewidth
+            0 < page.imagewidth <= levels[-1][0].imagewidth / LEAST_SHRINK
             and abs(page.imagelength - base.imagelength * shrink)
             <= 2 + 2 * base.imagelength / base.imagewidth
             and page.is_tiled == base.is_tiled
@@ -148,6 +185,9 @@ def _check(path: Path, planes: list[Any], file_size: int) -> None:
             raise UnreadableImage(path, "it is damaged: it lacks tiles. Copy or export it again.")
         if across * down > MAX_PIXELS:
             raise UnreadableImage(path, "it is compressed as one piece. Save it as a tiled TIFF.")
+        if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+            name = getattr(page.compression, "name", page.compression)
+            raise UnreadableImage(path, f"its compression, {name}, is unknown. Export it again.")
         is_colour = page.photometric <= PHOTOMETRIC.PALETTE or (
             page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
         )

@@ -8,7 +8,8 @@ import openslide
 
 from eosin.core.arrays import Pixels
 from eosin.core.units import Box
-from eosin.io.readers.base import WHITE, DamagedTile, Level, Reader, on_white
+from eosin.io.images import UnreadableImage
+from eosin.io.readers.base import WHITE, Level, Reader, on_white
 
 
 def find_vendor(path: Path) -> str | None:
@@ -43,15 +44,21 @@ class VendorReader(Reader):
             region = self._slide.read_region(corner, level, box[2:])
         except openslide.OpenSlideError:
             # One error spoils a handle for good, and it may have been another thread's.
+            fresh = self._reopen()
             try:
-                fresh = openslide.OpenSlide(self.path)
                 region = fresh.read_region(corner, level, box[2:])
             except openslide.OpenSlideError as error:
-                where = f"x {box[0]:,}, y {box[1]:,} of level {level}"
-                reason = f"the tile at {where} is damaged ({error}). Copy or scan it again."
-                raise DamagedTile(self.path, reason) from error
+                raise self.damaged(level, box[0], box[1], error) from error
             self._slide = fresh
         rgba = np.asarray(region)
         if rgba[..., 3].min() < WHITE:
             return on_white(rgba)
         return np.asarray(cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB))
+
+    def _reopen(self) -> openslide.OpenSlide:
+        """OpenSlide opens its files anew as it reads. If they have gone, no tile is to blame."""
+        try:
+            return openslide.OpenSlide(self.path)
+        except openslide.OpenSlideError as error:
+            reason = f"it became unreadable while in use ({error}). Check its disk, and try again."
+            raise UnreadableImage(self.path, reason) from error
