@@ -165,3 +165,22 @@ def test_damaged_files_give_valid_shapes_or_a_message(read, text):
             assert "drawn" in str(error)
             outcomes.add("refused")
     assert outcomes == {"read", "refused"}
+
+
+def test_qupaths_cores_are_no_regions_and_its_cells_can_be_left_out(tmp_path):
+    cell = feature([square(2, 2, 1)], "Immune", objectType="cell")
+    core = feature([square(0, 0, 50)], objectType="tmaCore", name="A-1")
+    del core["properties"]["classification"]
+    core["properties"]["children"] = [feature([square(0, 0, 10)], childObjects=[cell])]
+    (path := tmp_path / "a.geojson").write_text(json.dumps(core))
+    assert list(read_annotations(path).labels) == ["Tumor", "Immune"]
+    assert list(read_annotations(path, detections=False).labels) == ["Tumor"]
+    path.write_text(json.dumps(cell))
+    assert list(read_annotations(path, detections=False).labels) == ["Immune"]
+
+
+def test_no_collection_is_written_since_qupath_would_refuse_the_file(tmp_path):
+    clipped = shapely.GeometryCollection([shapely.box(0, 0, 2, 2), shapely.Point(5, 5)])
+    write_geojson(Shapes.of([clipped]), tmp_path / "a.geojson")
+    (written,) = json.loads((tmp_path / "a.geojson").read_text())["features"]
+    assert shapely.geometry.shape(written["geometry"]).equals(shapely.box(0, 0, 2, 2))

@@ -26,12 +26,19 @@ UNNAMED = "annotation"
 # The groups of the CAMELYON challenges, which ASAP was written for.
 ASAP_LABELS = {"_0": "Tumor", "_1": "Tumor", "None": ""}
 ASAP_NEGATIVE = frozenset({"_2", "exclusion", "exclude"})
+QUPATH_FRAMES = ("tmaCore", "tma_core", "TMACoreObject", "root", "PathRootObject")
+"""Objects that only hold others. A core's name, such as 'A-1', is no class."""
+QUPATH_DETECTIONS = (
+    *("detection", "cell", "tile"),
+    *("PathDetectionObject", "PathCellObject", "PathTileObject"),
+)
 
 
 class _Drawn(NamedTuple):
     geometry: Any
     label: str
     measurements: dict[str, float] | None = None
+    is_detection: bool = False
 
 
 def find_annotations(image: Path) -> Path | None:
@@ -49,11 +56,12 @@ def find_annotations(image: Path) -> Path | None:
     return None
 
 
-def read_annotations(path: PathLike) -> Shapes:
+def read_annotations(path: PathLike, *, detections: bool = True) -> Shapes:
     """The regions and points of a file, in level-0 pixels, with labels and measurements.
 
     Negative regions are cut out, outlines that cross themselves are mended, and rulers and lines
-    are left out. Regions may still overlap: see `disjoint_regions`.
+    are left out. Regions may still overlap: see `disjoint_regions`. Without `detections`, the
+    cells and tiles that QuPath computed are left out, unless the file has nothing else.
     """
     path = Path(path)
     try:
@@ -62,7 +70,9 @@ def read_annotations(path: PathLike) -> Shapes:
         content = path.read_bytes()
         is_xml = content[:200].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<")
         found = _xml(content) if is_xml else _geojson(json.loads(content))
-        return _shapes([drawn for drawn in found if not drawn.geometry.is_empty])
+        shown = [drawn for drawn in found if not drawn.geometry.is_empty]
+        kept = shown if detections else [drawn for drawn in shown if not drawn.is_detection]
+        return _shapes(kept or shown)
     except OSError as error:
         raise EosinError(f"{path}: {error.strerror}. Check the path.") from error
     except (BadOutline, json.JSONDecodeError, expat.ExpatError) as error:
@@ -114,10 +124,15 @@ def _geojson(node: Any) -> Iterator[_Drawn]:
     elif node["type"] == "Feature":
         properties = node.get("properties") or {}
         label, measurements = _qupath_label(properties), _qupath_measurements(properties)
-        # A cell's own outline is only its nucleus grown by a fixed distance.
-        for geometry in _geometries(node.get("nucleusGeometry") or node["geometry"]):
-            yield _Drawn(geometry, label, measurements)
-        yield from _geojson(properties.get("childObjects") or [])
+        # Where the kind is stored has changed twice.
+        kind = properties.get("objectType") or properties.get("object_type") or node.get("id")
+        if kind in QUPATH_FRAMES and not properties.get("classification"):
+            outline = None
+        else:  # A cell's own outline is only its nucleus grown by a fixed distance.
+            outline = node.get("nucleusGeometry") or node["geometry"]
+        for geometry in _geometries(outline):
+            yield _Drawn(geometry, label, measurements, kind in QUPATH_DETECTIONS)
+        yield from _geojson(properties.get("childObjects") or properties.get("children") or [])
     else:
         yield from (_Drawn(geometry, "") for geometry in _geometries(node))
 

@@ -57,7 +57,7 @@ def geojson_writer(
 def _features(shapes: Shapes, kind: Kind, colours: Colours) -> list[str]:
     labels = shapes.labels
     classes = {label: _classification(label, colours) for label in set(labels)}
-    geometry = _rounded(shapes.geometry)
+    geometry = _of_one_kind(_rounded(shapes.geometry))
     rows = zip(
         shapely.to_geojson(geometry),
         labels,
@@ -80,6 +80,16 @@ def _rounded(geometry: Geometries) -> Geometries:
     mended = shapely.make_valid(geometry[broken], method="structure", keep_collapsed=False)
     rounded[broken] = shapely.set_precision(mended, 10**-DECIMALS)
     return np.asarray(shapely.orient_polygons(rounded))
+
+
+def _of_one_kind(geometry: Geometries) -> Geometries:
+    """QuPath cannot parse a collection, as clipping leaves. Its parts of most dimensions stay."""
+    is_mixed = shapely.get_type_id(geometry) == shapely.GeometryType.GEOMETRYCOLLECTION
+    for row in np.flatnonzero(is_mixed & ~shapely.is_empty(geometry)):
+        parts = shapely.get_parts(geometry[row])
+        kept = parts[shapely.get_dimensions(parts) == shapely.get_dimensions(geometry[row])]
+        geometry[row] = shapely.orient_polygons(shapely.union_all(kept))
+    return geometry
 
 
 def _classification(label: str, colours: Colours) -> str:

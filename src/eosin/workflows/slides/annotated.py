@@ -36,7 +36,7 @@ def read_regions(slide: Slide) -> Shapes:
     path = find_annotations(slide.path)
     if path is None:
         return Shapes.of()
-    drawn = read_annotations(path)
+    drawn = read_annotations(path, detections=False)
     if path.suffix.lower() == ".xml":
         drawn = drawn.moved(offset=(-slide.origin[0], -slide.origin[1]))
     # QuPath's 'Region*' only frames an area of work.
