@@ -1,10 +1,15 @@
 """Small slides for tests."""
 
+import os
+import resource
+import signal
+
 import numpy as np
 import tifffile
 
 from eosin.core.synthetic import draw_tissue
 from eosin.io.images import resize
+from eosin.runtime.progress import log, task
 
 GLASS = 243
 SIDE = 1280
@@ -53,3 +58,16 @@ def damage_tiles(path, *indices):
             file.seek(tiff.pages[0].dataoffsets[index])
             file.write(bytes(tiff.pages[0].databytecounts[index]))
     return path
+
+
+def crash_on_b(job, out, workers):
+    """A job's work, which another process can import."""
+    (out / f"{job.name}.txt").touch()
+    os.write(1, b"a library prints")
+    log.warning("Working on %s", job.name)
+    with task(job.name, 2) as advance:
+        advance(1)
+        if job.name == "b":
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            signal.raise_signal(signal.SIGSEGV)
+    return {"status": "ok"}

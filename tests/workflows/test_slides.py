@@ -1,6 +1,9 @@
+import errno
 import json
 import os
+import pickle
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,10 +13,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from slide_files import TISSUE, damage_tiles, glass, mounted, write_tiff
+from slide_files import TISSUE, crash_on_b, damage_tiles, glass, mounted, write_tiff
 
 import eosin
 from eosin.core.synthetic import KINDS
+from eosin.runtime.progress import listening
+from eosin.workflows.common import inputs, runs
+from eosin.workflows.common.jobs import name_jobs
 from eosin.workflows.demo import draw_slide
 from eosin.workflows.slides import slide_folder
 
@@ -43,7 +49,13 @@ def slides(small, tmp_path):
 
 
 @pytest.fixture
-def worked(monkeypatch):
+def in_process(monkeypatch):
+    """Slides are worked on here, where a test can replace the work."""
+    monkeypatch.setattr(runs, "isolated_map", lambda function, jobs, lost: map(function, jobs))
+
+
+@pytest.fixture
+def worked(monkeypatch, in_process):
     """The names of the slides worked on. Their files are few, to spare the time of pictures."""
     names = []
 
@@ -127,9 +139,9 @@ def test_a_model_of_unknown_scale_waits_to_be_told(model, small):
         eosin.predict(model, small, model_mpp=0.25)
 
 
-def test_a_large_plain_image_is_mapped_if_its_scale_is_known(model, worked):
+def test_a_large_plain_image_is_mapped_if_its_scale_is_known(model, worked, tmp_path):
     rgb = mounted()[:800, :800]
-    eosin.predict(model, [rgb[:200], rgb], mpp=0.5)
+    eosin.predict(model, [rgb[:200], rgb], tmp_path, mpp=0.5)
     assert worked == ["array 1"]
 
 
@@ -241,13 +253,64 @@ def test_slides_of_one_name_get_folders_of_their_own(model, slides, worked, tmp_
     assert all((tmp_path / "out" / name / "tiles.csv").exists() for name in folders)
 
 
-def test_an_unforeseen_fault_fails_one_slide(model, slides, monkeypatch):
+def test_an_unforeseen_fault_fails_one_slide(model, slides, monkeypatch, in_process, tmp_path):
     def write(model, mpp, job, out, workers):
         return {"status": "ok", "tiles": 1 // (job.name == "b")}
 
     monkeypatch.setattr(slide_folder, "write_folder", write)
-    rows = eosin.predict(model, slides)
+    rows = eosin.predict(model, slides, tmp_path / "out")
     assert rows["status"].tolist() == ["failed", "ok"] and "ZeroDivisionError" in rows["error"][0]
+
+
+def test_a_crash_in_native_code_fails_one_slide(slides, tmp_path, caplog):
+    paths = [*slides, shutil.copy(slides[0], tmp_path / "c.svs")]
+    jobs = name_jobs([(str(path), Path(path)) for path in paths])
+    shown = []
+    with listening(lambda label, total: nullcontext(lambda done: shown.append((label, done)))):
+        rows = runs.Run(tmp_path / "out", "model", crash_on_b, None, "cpu", 1).rows(jobs)
+    assert [row["status"] for row in rows] == ["ok", "failed", "ok"]
+    assert "crashed (Segmentation fault" in rows[1]["error"]
+    assert shown == [("a", 1), ("b", 1), ("c", 1)] and "Working on c" in caplog.messages
+    assert {str(path) for path in contents(tmp_path / "out")} == {
+        *("a.txt", "c.txt", ".eosin/a.json", ".eosin/c.json")
+    }
+
+
+def test_a_full_disk_stops_the_run_at_once(model, slides, worked, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space.*out'"):
+        patch.setattr(Path, "write_text", full)
+        eosin.predict(model, slides, tmp_path / "out")
+    assert worked == ["a"]
+    assert eosin.predict(model, slides, tmp_path / "out")["status"].tolist() == ["ok", "ok"]
+
+
+def test_a_sound_copy_of_a_damaged_slide_is_read_though_its_date_is_the_same(model, tmp_path):
+    path, rgb = tmp_path / "a.tif", mounted(where=np.s_[512:700, 400:700])
+    os.utime(damage_tiles(write_tiff(path, rgb), 11), (1, 1))
+    assert eosin.embed(path, tmp_path / "out", recipe=model)["failed_tiles"][0] > 0
+    os.utime(write_tiff(path, rgb), (1, 1))
+    assert eosin.embed(path, tmp_path / "out", recipe=model)["failed_tiles"][0] == 0
+
+
+def test_without_a_folder_no_map_is_drawn(model, small, worked):
+    row = eosin.predict(model, small).iloc[0]
+    assert not worked and row["p_tumour"] == eosin.predict_slide(model, small).summary["p_tumour"]
+
+
+def test_with_a_cluster_the_gpu_is_asked_of_the_workers(model, small, tmp_path, monkeypatch):
+    asked = []
+
+    def cluster(work, jobs, scheduler, lost):
+        asked.append(scheduler)
+        return map(pickle.loads(pickle.dumps(work)), jobs)
+
+    monkeypatch.setattr(inputs, "select_device", asked.append)
+    monkeypatch.setattr(runs, "cluster_map", cluster)
+    eosin.predict(model, small, device="cuda:1", scheduler="cluster")
+    assert asked == ["auto", "cluster", "cuda:1"]
 
 
 def test_the_demo_maps_its_slide(monkeypatch, tmp_path):

@@ -83,18 +83,19 @@ class Cohort:
         failed = (*self.failed, *reasons)
         return replace(self, table=kept, left_out=self.left_out | reasons, failed=failed)
 
-    def describe(self) -> str:
+    def describe(self, with_failed: bool = True) -> str:
         """What was understood, in a few lines."""
         patients = self.table["patient"].nunique()
         whose = count(patients, "patient") if self.has_patients else "no patient ids"
         images = count(len(self), f"synthetic {self.unit}" if self.is_synthetic else self.unit)
         sizes = self.table["label"].value_counts()
         classes = [f"{name} ({sizes[name]:,})" for name in self.classes if name]
+        failed = [] if with_failed else self.omissions(only_failed=True)
         lines = [
             f"{images}, {count(len(classes), 'class') if classes else 'no labels'}, {whose}",
             *[some(classes, 20)] * bool(classes),
             *self.notes,
-            *self.omissions(),
+            *(line for line in self.omissions() if line not in failed),
         ]
         return "\n  ".join(lines)
 

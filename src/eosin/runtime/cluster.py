@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from typing import TypeVar
 
+import eosin
 from eosin.core.errors import EosinError
 from eosin.runtime.extras import require_extra
 from eosin.runtime.progress import log
@@ -45,7 +46,7 @@ def cluster_map(
         if not client.nthreads():
             log.info("Waiting for a worker to join %s.", scheduler)
         # As a task's result it is made again if its worker dies. Scattered data would be lost.
-        shared = client.submit(pickle.loads, pickle.dumps(function), pure=False)
+        shared = client.submit(_load, pickle.dumps(function), eosin.__version__, pure=False)
         sent = [(item, client.submit(_call, shared, item, pure=False)) for item in items]
         sent.reverse()
         while sent:
@@ -65,6 +66,13 @@ def cluster_map(
                 raise EosinError(
                     f"The scheduler at {scheduler} went away. Start it, and run this again."
                 ) from error
+
+
+def _load(pickled: bytes, version: str) -> object:
+    # Dask compares only its own versions, and results are recorded as this one's.
+    if eosin.__version__ != version:
+        raise ImportError(f"it has version {eosin.__version__}, not {version}")
+    return pickle.loads(pickled)
 
 
 def _call(function: Callable[[T], R], item: T) -> R:

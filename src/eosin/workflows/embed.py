@@ -14,33 +14,28 @@ from eosin.core.features import Features
 from eosin.core.prediction import FAILED, NO_TISSUE, OK, SEPARATOR
 from eosin.core.slide_map import DAMAGED
 from eosin.core.synthetic import draw_tissue
-from eosin.core.units import scaled, zoom
+from eosin.core.units import side_at_level0
+from eosin.io.layout import ENCODER_FILE, FEATURES_FILE, MODEL_FILE
 from eosin.io.ledger import Row
+from eosin.io.locks import exclusive
 from eosin.io.slide import is_slide, open_slide
 from eosin.io.tables import write_features, write_table
 from eosin.model.file import load, save
 from eosin.model.model import Model
 from eosin.model.recipe import Settings, load_recipe
-from eosin.tiling.grid import USUAL_MPP, USUAL_SIZE, lay_grid
-from eosin.tiling.loop import count_damage, sample_tiles
-from eosin.tiling.tissue import find_tissue
+from eosin.tiling.grid import USUAL_MPP, USUAL_SIZE
+from eosin.tiling.loop import count_damage
 from eosin.workflows.classifying.extraction import describe, prepare
 from eosin.workflows.common.inputs import Inputs, check_options, list_inputs, with_scale
-from eosin.workflows.common.jobs import (
-    Job,
-    Run,
-    join_rows,
-    model_digest,
-    name_jobs,
-    output_folder,
-)
+from eosin.workflows.common.jobs import Job, join_rows, name_jobs, plain_images
+from eosin.workflows.common.runs import Run, model_digest, output_folder
+from eosin.workflows.slides.sampling import sample_slides
 from eosin.workflows.slides.slide_features import require_scale, stream_features, tile_slide
 
-FEATURES, ENCODER = "features.csv", "encoder.eosin"
-SAMPLED_TILES, ROUGH_PIXELS = 8, 100_000
 UNITS = ("pixels", "microns")
 
 
+@exclusive
 def embed(
     inputs: Inputs,
     out: PathLike | None = None,
@@ -61,7 +56,7 @@ def embed(
     A slide's features go to `out/<stem>.h5`, with `coords` in 'pixels' or 'microns'. `recipe` may
     be a trained model or an earlier run's `encoder.eosin`, whose features are reproduced exactly.
     """
-    check_options(mpp, device, workers)
+    check_options(mpp, device, workers, scheduler)
     if coords not in UNITS:
         raise EosinError(f"--coords is '{coords}'. Give 'pixels' (CLAM) or 'microns' (STAMP).")
     listed = list_inputs(inputs)
@@ -72,13 +67,12 @@ def embed(
         raise EosinError(
             f"{jobs[0]} is a slide, whose features go to a file. Give `out`, a folder."
         )
-    taken = {job.label for job in jobs}
-    images = {label: source for label, source in listed if label not in taken}
+    images = plain_images(listed, jobs)
     model = _ready(recipe, settings, model_mpp, jobs, list(images.values()), mpp)
     with output_folder(out) as folder:
         write_bag = partial(_write_bag, model, mpp, coords == "microns")
         run = Run(folder, model_digest(model, coords), write_bag, mpp, device, workers, ".h5")
-        run.begin([FEATURES, ENCODER], listed, jobs, overwrite)
+        run.begin([FEATURES_FILE, ENCODER_FILE], listed, jobs, overwrite)
         features = _describe_images(model, images, mpp, workers)
         index = join_rows(listed, features.index, jobs, run.rows(jobs, scheduler))
         values = features.values
@@ -90,13 +84,13 @@ def embed(
         def write(stage: Path) -> None:
             if images:
                 cells = index.astype(object).fillna("")
-                write_features(replace(features, index=cells), stage / FEATURES)
+                write_features(replace(features, index=cells), stage / FEATURES_FILE)
             else:
-                write_table(index, stage / FEATURES)
-            save(model, stage / ENCODER)
+                write_table(index, stage / FEATURES_FILE)
+            save(model, stage / ENCODER_FILE)
 
         if out is not None:
-            run.end(FEATURES, listed, index, write)
+            run.end(FEATURES_FILE, listed, index, write)
     return features.to_frame()
 
 
@@ -110,7 +104,7 @@ def _ready(
 ) -> Model:
     """The model, prepared once for all inputs so that their features can be compared."""
     is_saved = not isinstance(recipe, Model) and (
-        Path(recipe).suffix == ".eosin" or Path(recipe, "model.eosin").is_file()
+        Path(recipe).suffix == ".eosin" or Path(recipe, MODEL_FILE).is_file()
     )
     model = load_recipe(load(str(recipe)) if is_saved else recipe, settings)
     model = with_scale(model, model_mpp)
@@ -129,22 +123,9 @@ def _ready(
         return prepare(model, images, mpp)
     size, scale = model.tiling.size or USUAL_SIZE, model.tiling.mpp or USUAL_MPP
     model = model.with_steps(tiling=[replace(model.tiling, size=size, mpp=scale)])
-    return model.prepare(_sample(model, slides, mpp) or [draw_tissue("stroma", size, 0)])
-
-
-def _sample(model: Model, slides: Sequence[Job], mpp: float | None) -> list[Pixels]:
-    """Some tiles of the first slide that has any."""
-    for job in slides:
-        try:
-            with job.as_file() as path:
-                slide = open_slide(path, mpp)
-                rough = find_tissue(slide, ROUGH_PIXELS)
-                grid = lay_grid(slide, *require_scale(model, job), rough)
-                if tiles := sample_tiles(slide, grid, SAMPLED_TILES):
-                    return tiles
-        except Exception:  # Its own turn reports it.
-            continue
-    return []
+    sample = sample_slides(model, slides, mpp, isolated=True)
+    # If no slide has tiles, each one's own turn says why.
+    return model.prepare([draw_tissue("stroma", size, 0)] if isinstance(sample, str) else sample)
 
 
 def _describe_images(
@@ -174,7 +155,7 @@ def _write_bag(
         facts = {
             "slide": str(job.path or "").encode(errors="backslashreplace").decode(),
             "mpp": tissue.mpp,
-            "patch_size_level0": scaled(size, 1 / zoom(tissue.mpp, scale)),
+            "patch_size_level0": side_at_level0(size, scale, tissue.mpp),
             "tile_size_px": size,
             "extractor": f"eosin-{model.recipe}",
             "feat_type": "tile",

@@ -1,6 +1,5 @@
 """`predict`: apply a model to new images and slides."""
 
-import json
 from functools import partial
 from pathlib import Path
 
@@ -10,28 +9,24 @@ from eosin.core.arrays import PathLike, Pixels
 from eosin.core.errors import EosinError
 from eosin.core.slide_map import SlideMap
 from eosin.io.images import peek_image
+from eosin.io.layout import ABOUT_FILE, PREDICTIONS_FILE, write_summary
 from eosin.io.ledger import Row
+from eosin.io.locks import exclusive
 from eosin.io.slide import Slide, is_slide, open_slide
 from eosin.io.tables import write_table
 from eosin.model.model import Model
 from eosin.workflows.classifying.answers import answer_described
 from eosin.workflows.classifying.extraction import describe
 from eosin.workflows.common.inputs import Inputs, as_model, check_options, list_inputs, with_scale
-from eosin.workflows.common.jobs import (
-    Job,
-    Run,
-    join_rows,
-    model_digest,
-    name_jobs,
-    output_folder,
-)
+from eosin.workflows.common.jobs import Job, join_rows, name_jobs, plain_images
+from eosin.workflows.common.runs import Run, model_digest, output_folder
 from eosin.workflows.slides.slide_features import require_scale
 
-PREDICTIONS, ABOUT = "predictions.csv", "about.json"
 TILES_ACROSS = 8
 """An image this many times wider and higher than a model's tiles is mapped like a slide."""
 
 
+@exclusive
 def predict(
     model: Model | PathLike,
     inputs: Inputs,
@@ -52,19 +47,26 @@ def predict(
     `model_mpp` is the scale of the training images, if the model does not know it. `scheduler` is
     the address of a Dask scheduler, whose workers see the same files.
     """
-    check_options(mpp, device, workers)
-    trained = with_scale(as_model(model), model_mpp)
+    check_options(mpp, device, workers, scheduler)
+    trained = as_model(model, or_volumes=True)
+    if trained.takes_volumes:
+        from eosin.workflows.volumes.predicting import predict_volumes
+
+        if mpp or model_mpp or as_slides:
+            raise EosinError("Volumes take no --mpp, --model-mpp or --as-slides. Leave them out.")
+        return predict_volumes(trained, inputs, out, scheduler, device, workers, overwrite)
+    trained = with_scale(trained, model_mpp)
     listed = list_inputs(inputs)
     is_whole = as_slides or trained.segments or bool(trained.role("pooling"))
     jobs = name_jobs([item for item in listed if is_whole or _is_large(trained, item[1], mpp)])
     if jobs and not trained.segments:
         require_scale(trained, jobs[0])
-    taken = {job.label for job in jobs}
-    images = {label: source for label, source in listed if label not in taken}
+    images = plain_images(listed, jobs)
     with output_folder(out) as folder:
-        write_folder = partial(_write_folder, trained, mpp)
-        run = Run(folder, model_digest(trained), write_folder, mpp, device, workers)
-        run.begin([PREDICTIONS, ABOUT], listed, jobs, overwrite)
+        # A map's pictures take longer than a small slide does, and here no one would see them.
+        write = _write_folder if out is not None or trained.segments else _only_answer
+        run = Run(folder, model_digest(trained), partial(write, trained, mpp), mpp, device, workers)
+        run.begin([PREDICTIONS_FILE, ABOUT_FILE], listed, jobs, overwrite)
         columns = ["predicted", *(f"p_{name}" for name in trained.classes), "status", "flags"]
         if trained.segments:
             answers = pd.DataFrame(columns=["predicted", "status", "flags", "error"])
@@ -83,7 +85,7 @@ def predict(
                 "model_mpp": model_mpp,
                 "working_folder": str(Path.cwd()),
             }
-            run.end(PREDICTIONS, listed, table, partial(_write_tables, table, about))
+            run.end(PREDICTIONS_FILE, listed, table, partial(_write_tables, table, about))
     return table
 
 
@@ -117,8 +119,13 @@ def _is_large(model: Model, source: Path | Pixels, mpp: float | None) -> bool:
 
 
 def _write_tables(table: pd.DataFrame, about: Row, out: Path) -> None:
-    write_table(table, out / PREDICTIONS)
-    (out / ABOUT).write_text(json.dumps(about, indent=1))
+    write_table(table, out / PREDICTIONS_FILE)
+    write_summary(about, out / ABOUT_FILE)
+
+
+def _only_answer(model: Model, mpp: float | None, job: Job, _: Path, workers: int | None) -> Row:
+    with job.as_file() as path:
+        return predict_slide(model, path, mpp=mpp, workers=workers).summary
 
 
 def _write_folder(model: Model, mpp: float | None, job: Job, out: Path, workers: int | None) -> Row:

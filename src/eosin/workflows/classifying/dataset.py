@@ -1,6 +1,7 @@
 """A cohort as one recipe sees it, and fitting that recipe on any of its rows."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from eosin.core.arrays import Indices, Mask, Matrix, Pixels
 from eosin.core.cohort import Cohort
 from eosin.core.errors import EosinError, count, some
 from eosin.core.samples import LabelledImages, Samples
+from eosin.io.tables import simplify
 from eosin.model.model import Model
 from eosin.runtime.cache import fingerprint
 from eosin.workflows.classifying.extraction import (
@@ -20,7 +22,7 @@ from eosin.workflows.classifying.extraction import (
     source_filters,
 )
 from eosin.workflows.common.sources import Source, read_sample, read_source
-from eosin.workflows.slides.bags import describe_bags, sample_sources
+from eosin.workflows.slides.bags import describe_bags, prepare_pooling
 from eosin.workflows.slides.slide_sources import row_sources
 
 MAX_CLASSES = 100
@@ -118,6 +120,18 @@ def check_classes(cohort: Cohort) -> None:
         )
 
 
+def model_labels(cohort: Cohort, classes: Sequence[str]) -> pd.Series:
+    """The cohort's labels as the model spells them."""
+    spelling = {simplify(name): name for name in classes} | {name: name for name in classes}
+    known = {name: spelling.get(name) or spelling.get(simplify(name)) for name in cohort.classes}
+    if unknown := [name for name, found in known.items() if found is None]:
+        raise EosinError(
+            f"{cohort.root} has classes that the model does not: {some(unknown)}. It knows "
+            f"{some(classes, 20)}. Rename the folders, or give a --table with its names."
+        )
+    return cohort.table["label"].map(known)
+
+
 def load_dataset(
     cohort: Cohort,
     recipe: Model,
@@ -129,7 +143,7 @@ def load_dataset(
     """Run every step that learns nothing from the cohort, once. Unreadable images are left out."""
     sources: list[Source] = [*row_sources(cohort.root, cohort.table, cohort.unit)]
     if recipe.role("pooling"):
-        model = fixed = prepare(recipe, sample_sources(recipe, cohort.paths, mpp), mpp)
+        model = fixed = prepare_pooling(recipe, cohort.paths, mpp)
         described = describe_bags(model, cohort.paths, mpp, workers)
     else:
         model = prepare(recipe, sources, mpp)

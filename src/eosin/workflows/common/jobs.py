@@ -1,34 +1,26 @@
-"""The one loop over inputs that get files of their own: here, or on a cluster; and resumable."""
+"""The inputs that get files of their own: their names, and their rows in the table of all."""
 
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
 
-import eosin
-from eosin.core.arrays import PathLike, Pixels
-from eosin.core.errors import EosinError, count
-from eosin.core.prediction import FAILED
-from eosin.deep.device import select_device
-from eosin.io.images import encode_image, reason_of
-from eosin.io.ledger import FOLDER, Entry, Ledger, Row
-from eosin.io.outputs import check_output, protect_run
-from eosin.io.slide import is_slide, open_slide
-from eosin.model.model import Model
+from eosin.core.arrays import Pixels
+from eosin.io.images import encode_image
+from eosin.io.layout import ABOUT_FILE, ENCODER_FILE, FEATURES_FILE, PREDICTIONS_FILE
+from eosin.io.ledger import Row
+from eosin.io.slide import is_slide
 from eosin.runtime.cache import fingerprint
-from eosin.runtime.cluster import cluster_map
-from eosin.runtime.parallel import parallel_map
-from eosin.runtime.progress import log, track
 
 Listed: TypeAlias = Sequence[tuple[str, Path | Pixels]]
 """Each input with its label."""
 
-RESERVED = ("about.json", "predictions.csv", "features.csv", "encoder.eosin")
+RESERVED = (ABOUT_FILE, PREDICTIONS_FILE, FEATURES_FILE, ENCODER_FILE)
 TEXT_COLUMNS = ("predicted", "flags", "plausible", "error", "folder", "file")
 LONGEST_NAME = 200
 """In bytes. File systems allow 255."""
@@ -49,6 +41,10 @@ class Job:
     @property
     def path(self) -> Path | None:
         return self.source if isinstance(self.source, Path) else None
+
+    @property
+    def is_slide(self) -> bool:
+        return self.path is not None and is_slide(self.path)
 
     @contextmanager
     def as_file(self) -> Iterator[Path]:
@@ -76,137 +72,10 @@ def name_jobs(inputs: Listed) -> list[Job]:
     return list(jobs.values())
 
 
-def model_digest(model: Model, *settings: object) -> str:
-    parts = model.classes, dict(model.about), dict(model.steps)
-    return fingerprint(eosin.__version__, *parts, *settings)
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    """One command's work in one output folder."""
-
-    out: Path
-    maker: str
-    """A digest of the model and the settings. A result of another maker is never reused."""
-    write: Callable[[Job, Path, int | None], Row]
-    """Writes a job's files in a stand-in for `out`, on some cores. It must be picklable."""
-    mpp: float | None
-    device: str
-    workers: int | None
-    suffix: str = ""
-    """Of the one file that a job writes. Without it, a job writes a folder."""
-
-    def begin(self, files: list[str], inputs: Listed, jobs: Sequence[Job], overwrite: bool) -> None:
-        """Refuse now if the run would replace other work. `files` are its table and the like.
-
-        A run with jobs can be repeated, to resume it or to add inputs, as no answer is lost.
-        """
-        if not jobs:
-            check_output(self.out, files, overwrite)
-            return
-        protect_run(self.out, files)
-        ledger = Ledger(self.out)
-        table = Entry(files[0], self.maker, [_identity(source) for _, source in inputs])
-        if overwrite:
-            # If this run is killed, an old table must not pass for that of the new folders.
-            ledger.withdraw_unless_from(table)
-            return
-        ledger.check(table, files)
-        for entry in map(self._entry, jobs):
-            ledger.check(entry, [entry.name])
-
-    def end(
-        self, name: str, inputs: Listed, table: pd.DataFrame, write: Callable[[Path], None]
-    ) -> None:
-        """Write the run's own files, the first of which is the table `name`."""
-        statuses = zip(inputs, table["status"], strict=True)
-        answered = [_identity(source) for (_, source), status in statuses if status != FAILED]
-        Ledger(self.out).make(Entry(name, self.maker, answered), write)
-
-    def rows(self, jobs: Sequence[Job], scheduler: str | None = None) -> list[Row]:
-        """A row for each job, in order. A job that fails gives a `failed` row."""
-        rows = {job: row for job in jobs if (row := self._finished(job)) is not None}
-        if rows:
-            log.info("Keeping %s that an earlier run finished.", count(len(rows), "result"))
-        waiting = [job for job in jobs if job not in rows]
-        if scheduler and waiting:
-            # Dask runs as many jobs on a worker as it has threads.
-            alone = replace(self, workers=self.workers or 1)
-            (self.out / FOLDER).mkdir(parents=True, exist_ok=True)
-            done = cluster_map(alone.work_remotely, waiting, scheduler, _killed_workers)
-            rows.update(zip(waiting, track(done, "Inputs", len(waiting)), strict=True))
-        elif waiting:
-            slides = [job for job in waiting if job.path and is_slide(job.path)]
-            for number, job in enumerate(slides, 1):
-                if len(slides) > 1:
-                    log.info("Slide %d of %d: %s", number, len(slides), job)
-                rows[job] = self.work(job)
-            images = [job for job in waiting if job not in rows]
-            many = len(images) > 1
-            done = parallel_map(self.work, images, self.workers) if many else map(self.work, images)
-            rows.update(
-                zip(images, track(done, "Images", len(images)) if many else done, strict=True)
-            )
-        return [rows[job] for job in jobs]
-
-    def work_remotely(self, job: Job) -> Row:
-        if not (self.out / FOLDER).is_dir():
-            raise EosinError(f"A worker cannot see {self.out}. Choose a folder that all share.")
-        select_device(self.device)
-        return self.work(job)
-
-    def work(self, job: Job) -> Row:
-        ledger, wanted = Ledger(self.out), self._entry(job)
-        try:
-            wanted = replace(wanted, version=self._version(job))
-            return ledger.make(wanted, lambda stage: self.write(job, stage, self.workers))
-        except EosinError as error:
-            reason = reason_of(error).replace(str(job.path or job.label), job.label)
-        except Exception as error:  # Whatever one slide does, the others get their turn.
-            log.debug("%s failed.", job, exc_info=True)
-            reason = f"{type(error).__name__}: {error}"
-        # Another model's files must not pass for this run's. This model's are still true.
-        ledger.withdraw_unless_from(wanted)
-        return {"status": FAILED, "error": reason}
-
-    def _entry(self, job: Job) -> Entry:
-        return Entry(job.name + self.suffix, self.maker, [_identity(job.source)])
-
-    def _version(self, job: Job) -> str:
-        if job.path is None:
-            return fingerprint(self.mpp)
-        # --mpp, added for one slide that lacked a scale, leaves the others finished.
-        mpp = open_slide(job.path, self.mpp).mpp if is_slide(job.path) else self.mpp
-        facts = job.path.stat()
-        return fingerprint(facts.st_size, facts.st_mtime_ns, mpp)
-
-    def _finished(self, job: Job) -> Row | None:
-        ledger = Ledger(self.out)
-        try:
-            if ledger.knows(job.name + self.suffix):
-                return ledger.finished(replace(self._entry(job), version=self._version(job)))
-        except (EosinError, OSError):
-            pass  # Working on it reports the fault.
-        return None
-
-
-def _killed_workers(_: Job) -> Row:
-    return {"status": FAILED, "error": "every worker that took it died. Give them more memory."}
-
-
-def _identity(source: Path | Pixels) -> str:
-    return str(source.resolve()) if isinstance(source, Path) else fingerprint(source)
-
-
-@contextmanager
-def output_folder(out: PathLike | None) -> Iterator[Path]:
-    """`out`, or without it a folder that is thrown away."""
-    if out is not None:
-        check_output(Path(out), (), True)
-        yield Path(out).absolute()
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            yield Path(folder)
+def plain_images(inputs: Listed, jobs: Sequence[Job]) -> dict[str, Path | Pixels]:
+    """The inputs that are not jobs, by label."""
+    taken = {job.label for job in jobs}
+    return {label: source for label, source in inputs if label not in taken}
 
 
 def join_rows(

@@ -1,5 +1,6 @@
 """Slides as bags of tiles, for models that learn from one label per slide."""
 
+import io
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,8 +11,9 @@ import pandas as pd
 
 import eosin
 from eosin.core.arrays import Matrix
-from eosin.core.atomic import atomic
+from eosin.core.atomic import write_atomically
 from eosin.core.errors import EosinError
+from eosin.io.companions import slide_stamp
 from eosin.io.images import reason_of
 from eosin.io.slide import open_slide
 from eosin.learn.bags.pooling import as_bags
@@ -20,11 +22,10 @@ from eosin.runtime.cache import cache_folder, fingerprint
 from eosin.runtime.progress import log
 from eosin.workflows.classifying.answers import answer
 from eosin.workflows.classifying.extraction import Described, describe
-from eosin.workflows.common.sources import Source
-from eosin.workflows.slides.slide_features import SlideFeatures, describe_slide, tile_slide
-from eosin.workflows.slides.slide_sources import SlideTile, Thumbnail
-
-SAMPLED_SLIDES, SAMPLED_TILES = 8, 8
+from eosin.workflows.common.jobs import name_jobs
+from eosin.workflows.slides.sampling import sample_slides
+from eosin.workflows.slides.slide_features import SlideFeatures, describe_slide
+from eosin.workflows.slides.slide_sources import Thumbnail
 
 
 @dataclass(frozen=True)
@@ -35,29 +36,19 @@ class StoredBag:
         return np.asarray(np.load(self.path), dtype)
 
 
-def sample_sources(model: Model, paths: list[Path], mpp: float | None) -> list[Source]:
-    """A few tiles from a few slides, to prepare the model on."""
+def prepare_pooling(model: Model, paths: list[Path], mpp: float | None) -> Model:
+    """The model, prepared on a few tiles of a few slides."""
     if model.learns_from_pixels or model.role("augment"):
         raise EosinError(
             f"The recipe '{model.recipe}' augments images or learns from their pixels, which "
             "pooling over tiles does not allow. Leave those steps out."
         )
-    found: list[Source] = []
-    rng, reason = np.random.default_rng(0), "it has no tissue."
-    for path in (paths[row] for row in rng.permutation(len(paths))):
-        try:
-            slide = open_slide(path, mpp)
-            tiles = tile_slide(model, slide)[1]
-        except EosinError as error:
-            reason = reason_of(error)
-            continue
-        rows = rng.permutation(len(tiles))[:SAMPLED_TILES]
-        found += [SlideTile(path, slide.require_mpp(), tiles.size, tiles.box(row)) for row in rows]
-        if len(found) >= SAMPLED_SLIDES * SAMPLED_TILES:
-            break
-    if not found:
-        raise EosinError(f"None of the slides can be used. {path}: {reason}")
-    return found
+    # Neighbours in a cohort are usually of one class.
+    mixed = [paths[row] for row in np.random.default_rng(0).permutation(len(paths))]
+    sample = sample_slides(model, name_jobs([(str(path), path) for path in mixed]), mpp)
+    if isinstance(sample, str):
+        raise EosinError(f"None of the slides can be used. {sample}")
+    return model.prepare(sample)
 
 
 def describe_bags(
@@ -68,27 +59,30 @@ def describe_bags(
     steps = fingerprint(eosin.__version__, model.tiling, model.filters, model.extractors, mpp)
     bags = [StoredBag(cache_folder())] * len(paths)
     for row in np.flatnonzero(described.readable):
-        stat = paths[row].stat()
-        key = fingerprint(steps, described.digests[row], stat.st_size, stat.st_mtime_ns)
-        bags[row] = StoredBag(cache_folder() / "bags" / f"{key[:32]}.npy")
+        key = fingerprint(steps, described.digests[row], *slide_stamp(paths[row]))
         try:
-            _store(model, paths[row], mpp, workers, bags[row].path)
+            bags[row] = _store(model, paths[row], mpp, workers, key[:32])
         except EosinError as error:
             described.failures[row] = reason_of(error)
     return replace(described, values=as_bags(*bags), flags=[()] * len(paths))
 
 
-def _store(model: Model, path: Path, mpp: float | None, workers: int | None, target: Path) -> None:
+def _store(model: Model, path: Path, mpp: float | None, workers: int | None, key: str) -> StoredBag:
+    target = cache_folder() / "bags" / f"{key}.npy"
     with suppress(OSError, ValueError, EOFError):
         np.load(target, "r")
-        return
+        return StoredBag(target)
     described = describe_slide(model, open_slide(path, mpp), workers=workers)
-    if len(described.damaged):
-        log.warning("%s: %d damaged tiles were left out.", path, len(described.damaged))
     if not len(described.features):
         raise EosinError("it has no readable tissue.")
-    with atomic(target) as draft:
-        np.save(draft, described.features.values)
+    if len(described.damaged):
+        log.warning("%s: %d damaged tiles were left out.", path, len(described.damaged))
+        # Never looked up: a sound copy of the slide can have the same size and date.
+        target = target.with_stem(f"{key}-damaged")
+    content = io.BytesIO()
+    np.save(content, described.features.values)  # Given a file, it would hide a full disk's errno.
+    write_atomically(target, content.getvalue())
+    return StoredBag(target)
 
 
 def answer_bag(model: Model, described: SlideFeatures) -> tuple[pd.DataFrame, Matrix | None]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from eosin.core.cohort import Cohort
-from eosin.core.tiles import BOX_COLUMNS
+from eosin.core.slide_map import boxes_of
 from eosin.io.slide import open_slide
 from eosin.io.tables import simplify
 from eosin.metrics.classes import guess_disease
@@ -29,8 +29,9 @@ def evaluate_lesions(
         regions = read_regions(slide)
         is_lesion = np.array([simplify(name) == simplify(lesion) for name in regions.labels], bool)
         tiles = describe_slide(model, slide, workers=workers)
-        scores = answer(model, tiles.features.values, tiles.flags)[f"p_{lesion}"].fillna(0)
-        boxes = tiles.features.index[BOX_COLUMNS].to_numpy()
+        answers = answer(model, tiles.features.values, tiles.flags, tiles.stained)
+        scores = answers[f"p_{lesion}"].fillna(0)
+        boxes = boxes_of(tiles.features.index)
         whose, scale = patient or str(path), slide.require_mpp()
         scored.append(ScoredSlide(whose, boxes, scores.to_numpy(), regions.take(is_lesion), scale))
     return score_lesions(scored) if any(len(slide.lesions) for slide in scored) else None

@@ -36,7 +36,7 @@ class SlideFeatures:
     """A row for each tile that could be read, indexed by `x, y, width, height`."""
     flags: Flags
     damaged: Tiles
-    stained: Mask | None = None
+    stained: Mask
 
 
 def require_scale(model: Model, path: object) -> tuple[int, float]:

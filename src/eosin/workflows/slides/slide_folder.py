@@ -14,6 +14,7 @@ from eosin.core.slide_map import ATTENTION, SlideMap, boxes_of
 from eosin.io.files import RESULT_MARK
 from eosin.io.geojson import write_geojson
 from eosin.io.images import encode_image
+from eosin.io.layout import write_report
 from eosin.io.ledger import Row
 from eosin.io.slide import Slide, is_slide, open_slide
 from eosin.io.tables import write_table
@@ -126,6 +127,5 @@ def _write_map(
         write_geojson(found.regions, folder / "regions.geojson", colours=colours)
     for name, rgb in maps.items():
         (folder / name).write_bytes(encode_image(rgb, compress_level=3))
-    page = pictures.slide_page(slide, canvas, found, maps, about)
-    (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
+    write_report(pictures.slide_page(slide, canvas, found, maps, about), folder)
     return found.summary
