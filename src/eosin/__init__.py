@@ -4,7 +4,7 @@ import importlib
 import os
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # These libraries report usage by default, and read their switch once, as they load.
 os.environ.update(
