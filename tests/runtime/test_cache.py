@@ -25,3 +25,25 @@ def test_a_damaged_entry_is_not_returned():
         database.execute("UPDATE entries SET value = x'00' WHERE key = 'a'")
     with Store("features") as store:
         assert store.get(["a", "b", "c"]) == {"b": b"two"}
+
+
+def test_of_two_runs_that_make_a_file_both_take_the_first():
+    def slower():
+        cached_bytes("verdict", lambda: b"first")
+        return b"second"
+
+    assert cached_bytes("verdict", slower) == b"first"
+
+
+def test_a_full_or_damaged_cache_costs_only_time(tmp_path, caplog):
+    with Store("full") as store:
+        store._db.execute("PRAGMA max_page_count = 4")
+        for key in "ab":
+            store.put({key: bytes(1_000_000)})
+        assert store.get(["a"]) == {}
+    (tmp_path / "damaged.sqlite").write_text("not a database" * 100)
+    with Store("damaged") as store:
+        store.put({"a": b"one"})
+        assert store.get(["a"]) == {}
+    assert cached_bytes("damaged.sqlite/graph", lambda: b"made") == b"made"
+    assert len(caplog.messages) == 3 and all("EOSIN_CACHE" in line for line in caplog.messages)

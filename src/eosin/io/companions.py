@@ -5,13 +5,14 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+INDEX_SUFFIXES = (".vms", ".vmu")
 MAX_INDEX_BYTES = 1_000_000
 
 
 def find_companions(folder: Path, names: Sequence[str]) -> dict[str, str]:
     """Of a folder's files, the parts of a slide, each with the file that stands for it."""
     found: dict[str, str] = {}
-    for index in (name for name in names if name.lower().endswith(".vms")):
+    for index in (name for name in names if name.lower().endswith(INDEX_SUFFIXES)):
         found |= dict.fromkeys(_listed(folder / index), index)
     dicom = [name for name in names if name.lower().endswith(".dcm")]
     if len(dicom) > 1:
@@ -21,6 +22,17 @@ def find_companions(folder: Path, names: Sequence[str]) -> dict[str, str]:
             if (first := finest.setdefault(facts[name][0], name)) != name:
                 found[name] = first
     return found
+
+
+def slide_stamp(path: Path) -> list[int]:
+    """Numbers that change when the file does, or one that holds the pixels for it."""
+    parts = []
+    if path.suffix.lower() == ".mrxs":
+        parts = sorted(path.with_suffix("").glob("[!.]*"))
+    elif path.suffix.lower() in INDEX_SUFFIXES:
+        parts = [path.parent / name for name in _listed(path)]
+    found = [file.stat() for file in (path, *filter(Path.is_file, parts))]
+    return [number for facts in found for number in (facts.st_size, facts.st_mtime_ns)]
 
 
 def _listed(index: Path) -> list[str]:

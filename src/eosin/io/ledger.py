@@ -9,15 +9,18 @@ import json
 import shutil
 import uuid
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from eosin.core.atomic import write_atomically
+from eosin.core.atomic import write_atomically, writing
 from eosin.core.errors import EosinError
 
 FOLDER = ".eosin"
+WITNESS = ".own"
+"""The suffix of a file beside a draft. If it is gone, so are some of the draft's files."""
 STAMPED_BYTES = 1_000_000
 
 Row: TypeAlias = dict[str, Any]
@@ -70,23 +73,44 @@ class Ledger:
 
     def make(self, wanted: Entry, write: Callable[[Path], Row | None]) -> Row:
         """Call `write` on a hidden stand-in for the output folder, then move its files in."""
-        drafts = self.out / FOLDER / f"{wanted.name}.partial"
-        stage = drafts / uuid.uuid4().hex[:12]
-        stage.mkdir(parents=True)
-        try:
+        with writing(self.out), self._draft(wanted.name) as stage:
             # Through JSON, so that a fresh row is exactly what a resumed run will read.
             row: Row = json.loads(
                 json.dumps(write(stage) or {}, default=lambda number: number.item())
             )
             made = sorted(p.relative_to(stage).as_posix() for p in stage.rglob("*") if p.is_file())
+            # The cluster of a stopped run may still be at work, and each removes the other's.
+            if not stage.with_suffix(WITNESS).exists():
+                raise EosinError(f"another run is writing its results in {self.out}.")
             self._withdraw(wanted, claim=made)
             for file in made:
                 (self.out / file).parent.mkdir(exist_ok=True)
                 (stage / file).replace(self.out / file)
             self._write(replace(wanted, files={file: self._stamp(file) for file in made}, row=row))
-        finally:
-            shutil.rmtree(drafts, ignore_errors=True)  # With whatever a killed run left.
         return row
+
+    @contextmanager
+    def _draft(self, name: str) -> Iterator[Path]:
+        self.discard_drafts(name)
+        stage = self._drafts(name) / uuid.uuid4().hex[:12]
+        try:
+            stage.mkdir(parents=True)
+            stage.with_suffix(WITNESS).touch()
+            yield stage
+        finally:
+            shutil.rmtree(stage, ignore_errors=True)
+            with suppress(OSError):
+                stage.with_suffix(WITNESS).unlink(missing_ok=True)
+                stage.parent.rmdir()
+
+    def discard_drafts(self, name: str) -> None:
+        """Remove what a killed run left. The rename takes a draft and its witness together."""
+        with suppress(OSError):
+            gone = self._drafts(name).rename(self._drafts(uuid.uuid4().hex))
+            shutil.rmtree(gone)
+
+    def _drafts(self, name: str) -> Path:
+        return self.out / FOLDER / f"{name}.partial"
 
     def knows(self, name: str) -> bool:
         return self._read(name) is not None
