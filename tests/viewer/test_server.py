@@ -18,7 +18,6 @@ from eosin.core.shapes import Shapes
 from eosin.core.synthetic import draw_tissue
 from eosin.io.geojson import write_geojson
 from eosin.io.images import encode_image, read_scaled_image
-from eosin.viewer import routes_cases
 from eosin.viewer.corrections import Corrections
 from eosin.viewer.folder import read_folder
 from eosin.viewer.guard import Guard
@@ -163,7 +162,7 @@ def test_an_upload_is_predicted_and_a_bad_one_refused(visit, run, monkeypatch):
     case = client.get(f"cases/{upload(encode_image(rgb)).json()['id']}").json()
     assert case["probabilities"]["tumour"] == pytest.approx(eosin.predict(run, rgb)["p_tumour"][0])
     assert label(client, case["id"], "stroma").status_code == 422
-    monkeypatch.setattr(routes_cases, "MAX_UPLOAD_BYTES", 100)
+    monkeypatch.setattr("eosin.viewer.routes.cases.MAX_UPLOAD_BYTES", 100)
     assert upload(bytes(101)).status_code == upload(iter([bytes(60)] * 2)).status_code == 413
 
 

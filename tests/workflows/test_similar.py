@@ -161,3 +161,10 @@ def test_an_explanation_is_of_the_prediction_and_of_the_images_size(library):
     assert found.probabilities["normal"] == pytest.approx(predicted["p_normal"])
     with pytest.raises(eosin.EosinError, match="Did you mean 'tumour'"):
         eosin.explain(library.model, rgb, "tumor")
+
+
+def test_a_query_without_tissue_gets_a_warning(library, caplog):
+    eosin.similar(library, draw_tissue("tumour", 96, 99, 3))
+    assert "flagged" not in caplog.text
+    eosin.similar(library, np.full((96, 96, 3), 245, np.uint8))
+    assert "flagged 'no tissue'" in caplog.text

@@ -61,7 +61,7 @@ def view(
 @commands.command()
 def similar(
     run: Annotated[Path, Argument(metavar="RUN", help="A run, or a folder of embedded slides.")],
-    image: Annotated[Path, Argument(metavar="IMAGE", help="An image, or a slide with --region.")],
+    image: Annotated[Path, Argument(metavar="IMAGE", help="An image or slide. See --region.")],
     k: Annotated[int, Option("-k", metavar="N", help="How many to list.")] = 10,
     region: Annotated[
         tuple[int, int, int, int] | None,

@@ -1,7 +1,7 @@
 """Recipes: short TOML files that name a step, with any options, for each role."""
 
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -60,6 +60,15 @@ def load_recipe(recipe: PathLike | Model = "default", settings: Settings = ()) -
         return _assemble(path.stem, slots, copies, [role for role in REQUIRED if role in defaults])
     except EosinError as error:
         raise EosinError(f"Recipe {recipe}: {error}") from None
+
+
+def rebuild(name: str, steps: Mapping[str, Sequence[Mapping[str, Any]]]) -> Model:
+    """The unfitted model whose `steps` a `metrics.json` lists."""
+    slots = {
+        role: [{key: value for key, value in step.items() if key != "summary"} for step in listed]
+        for role, listed in steps.items()
+    }
+    return _assemble(name, slots, 1, [])
 
 
 def find_toml(given: PathLike, shipped: Path, noun: str) -> Path:

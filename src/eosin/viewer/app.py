@@ -14,9 +14,9 @@ from starlette.requests import ClientDisconnect
 from xstatic.pkg import leaflet
 
 from eosin.core.errors import EosinError
-from eosin.viewer import routes_cases, routes_model, routes_slides
 from eosin.viewer.folder import printable
-from eosin.viewer.parameters import QUEUES
+from eosin.viewer.routes import cases, model, slides
+from eosin.viewer.routes.parameters import QUEUES
 from eosin.viewer.state import Missing, State
 
 THREADS = len(QUEUES) + 4
@@ -34,7 +34,7 @@ def make_app(state: State) -> FastAPI:
 
     app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
     app.state.viewer = state
-    for routes in (routes_slides, routes_cases, routes_model):
+    for routes in (slides, cases, model):
         app.include_router(routes.router)
     for kind in (EosinError, OSError, ClientDisconnect):
         app.add_exception_handler(kind, _refuse)

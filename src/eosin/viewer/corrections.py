@@ -12,7 +12,7 @@ import pandas as pd
 from eosin.core.arrays import Pixels
 from eosin.core.atomic import write_atomically
 from eosin.core.errors import EosinError
-from eosin.core.units import MICRONS
+from eosin.core.units import dpi_of
 from eosin.io.files import RESULT_MARK
 from eosin.io.images import encode_image
 from eosin.io.tables import write_table
@@ -89,7 +89,7 @@ class Corrections:
             try:
                 self._claim_folder()
                 if tile is not None and subject.picture:
-                    dpi: Any = {"dpi": (MICRONS["inch"] / tile[1],) * 2} if tile[1] else {}
+                    dpi: Any = {"dpi": (dpi_of(tile[1]),) * 2} if tile[1] else {}
                     write_atomically(self.path / subject.picture, encode_image(tile[0], **dpi))
                 with (self.path / JOURNAL).open("a+b") as journal:
                     # A line that a crash cut short must not swallow this one.

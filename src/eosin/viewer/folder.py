@@ -12,6 +12,17 @@ import pandas as pd
 from eosin.core.errors import EosinError
 from eosin.io import names
 from eosin.io.files import find_images
+from eosin.io.layout import (
+    ABOUT_FILE,
+    CASES_FILE,
+    COMPARISON_FILE,
+    ENCODER_FILE,
+    METRICS_FILE,
+    MODEL_FILE,
+    PREDICTIONS_FILE,
+    VALIDATION_FILE,
+    model_file,
+)
 from eosin.io.slide import is_slide
 from eosin.io.tables import read_table
 
@@ -23,6 +34,8 @@ TEXT = (
 
 `part` is 'test' for the images of a run's external test set.
 """
+FIGURE = "figure_"
+"""Starts the name of a score that a segmenter got on an image."""
 TILE_NAME = re.compile(r"@(-?\d+),(-?\d+)\Z")
 """Ends the name of a case that is one tile of a slide."""
 LABEL_PICTURE = re.compile(r"(^|[\W_])(label|macro|barcode)\d*\.\w+$", re.IGNORECASE)
@@ -48,10 +61,15 @@ class Folder:
     def has_scores(self) -> bool:
         return bool(self.table.filter(regex="^p_").notna().to_numpy().any())
 
+    @property
+    def segments(self) -> bool:
+        """Whether it is a segmenter's run, or its evaluation."""
+        return "truth" in self.summary
+
     def with_model(self, model: Path | None) -> Self:
         """Warns if the results are of an earlier model, as they are after retraining."""
-        file = model and (model / "model.eosin" if model.is_dir() else model)
-        results, warnings = self.path / "predictions.csv", []
+        file = model and model_file(model)
+        results, warnings = self.path / PREDICTIONS_FILE, []
         if file and file.is_file() and results.is_file() and file.parent != self.path:
             is_newer = file.stat().st_mtime > results.stat().st_mtime
             warnings += [f"{file} is newer than these results, so it may disagree."] * is_newer
@@ -65,15 +83,15 @@ class Folder:
 
 def read_folder(path: Path, data: Path | None = None, patient: str | None = None) -> Folder:
     """`data` is where a run's images are now, and `patient` a pattern for paths."""
-    if (path / "comparison.csv").is_file():
+    if (path / COMPARISON_FILE).is_file():
         raise EosinError(f"{path} compares recipes. Open its report.html, or view the run of one.")
     if path.is_file():
         folder = Folder(path.absolute().parent, "images", _located([path.name], path.parent))
-    elif (path / "metrics.json").is_file() and (path / "predictions.csv").is_file():
+    elif (path / METRICS_FILE).is_file() and (path / PREDICTIONS_FILE).is_file():
         folder = _run(path.absolute(), data)
-    elif any(path.glob("*.h5")) and (path / "encoder.eosin").is_file():
+    elif any(path.glob("*.h5")) and (path / ENCODER_FILE).is_file():
         folder = _archive(path.absolute())
-    elif (path / "predictions.csv").is_file():
+    elif (path / PREDICTIONS_FILE).is_file():
         folder = _predictions(path.absolute())
     else:
         folder = _images(path.absolute())
@@ -117,7 +135,7 @@ def read_json(path: Path) -> dict[str, Any]:
 def _completed(table: pd.DataFrame) -> pd.DataFrame:
     table = table.reset_index(drop=True)
     text = table.reindex(columns=list(TEXT)).astype(object).fillna("")
-    scores = table.filter(regex="^(p|mm2)_").apply(pd.to_numeric, errors="coerce")
+    scores = table.filter(regex=f"^(p_|mm2_|{FIGURE})").apply(pd.to_numeric, errors="coerce")
     scored = table.reindex(columns=["scored"])["scored"].eq(True)
     mpp = pd.to_numeric(table.reindex(columns=["mpp"])["mpp"], errors="coerce")
     text["name"] = text["name"].map(printable)
@@ -140,18 +158,20 @@ def _listed(file: Path, root: Path) -> pd.DataFrame:
 
 
 def _run(path: Path, data: Path | None) -> Folder:
-    from eosin.io.layout import CASES_FILE
     from eosin.workflows.retrieval.cases import Cases
 
-    summary = read_json(path / "metrics.json")
+    summary = read_json(path / METRICS_FILE)
     inner = summary.get("cross_validation")
     root = data or Path((inner or summary).get("data", ""))
     if inner:
-        tested = _listed(path / "predictions.csv", Path(summary["data"])).assign(part="test")
-        parts = [tested.assign(scored=True), _listed(path / "validation.csv", root)]
+        tested = _listed(path / PREDICTIONS_FILE, Path(summary["data"])).assign(part="test")
+        parts = [tested.assign(scored=True), _listed(path / VALIDATION_FILE, root)]
     else:
-        parts = [_listed(path / "predictions.csv", root).assign(scored=True)]
+        parts = [_listed(path / PREDICTIONS_FILE, root).assign(scored=True)]
     table, mpp = pd.concat(parts), summary.get("mpp")
+    if "truth" in summary:
+        scores = table.columns.difference([*TEXT, "path", "fold", "scored"], sort=False)
+        table = table.rename(columns={name: FIGURE + name for name in scores})
     if (path / CASES_FILE).is_file():
         cases = Cases(path, root)
         trained, mpp = cases.table.rename(columns={"path": "source"}), cases.mpp
@@ -159,13 +179,13 @@ def _run(path: Path, data: Path | None) -> Folder:
         # A holdout split predicts only some of the images.
         unscored = trained[~trained["name"].isin(parts[-1]["name"])]
         table = pd.concat([table.assign(site=sites), unscored])
-    model = path / "model.eosin" if (path / "model.eosin").is_file() else summary.get("model")
+    model = path / MODEL_FILE if (path / MODEL_FILE).is_file() else summary.get("model")
     return Folder(path, "run", table, model and Path(model), mpp, summary)
 
 
 def _predictions(path: Path) -> Folder:
-    about = read_json(path / "about.json")
-    table = _listed(path / "predictions.csv", Path(about.get("working_folder", "")))
+    about = read_json(path / ABOUT_FILE)
+    table = _listed(path / PREDICTIONS_FILE, Path(about.get("working_folder", "")))
     # The table may come from elsewhere, so it can name only what lies directly in its folder.
     inside = {child.name: str(child) for child in path.iterdir() if child.is_dir()}
     table["results"] = table.reindex(columns=["folder"])["folder"].map(inside.get)
@@ -182,7 +202,7 @@ def _archive(path: Path) -> Folder:
 
     slides = list_slides(path)
     table = slides[["mpp"]].assign(name=slides["path"], source=slides["path"])
-    return Folder(path, "archive", table, path / "encoder.eosin")
+    return Folder(path, "archive", table, path / ENCODER_FILE)
 
 
 def _images(path: Path) -> Folder:

@@ -10,11 +10,12 @@ import pandas as pd
 from eosin.core.arrays import Matrix
 from eosin.core.errors import EosinError
 from eosin.core.prediction import DECLINED, OK
+from eosin.core.slide_map import ATTENTION
 from eosin.core.tiles import BOX_COLUMNS
 from eosin.io.tables import unescape
 from eosin.tiling.grid import MAX_GRID
 
-TISSUE, PREDICTED, ATTENTION = "tissue", "predicted", "attention"
+TISSUE, PREDICTED = "tissue", "predicted"
 TEXT = ("predicted", "status", "flags", "plausible")
 MOST_HOTSPOTS = 50
 TOP = 254

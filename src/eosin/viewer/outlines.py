@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import cv2
 import numpy as np
@@ -15,6 +15,9 @@ import pandas as pd
 from eosin.core.arrays import Indices, Matrix, Pixels
 from eosin.core.errors import EosinError
 from eosin.viewer.pictures import TILE, tile_box
+
+if TYPE_CHECKING:
+    from eosin.core.shapes import Shapes
 
 MAX_POINTS = 200_000_000
 CHUNK_BYTES = 500_000
@@ -51,9 +54,17 @@ class Outlines:
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        return cls._joined(_read_rings(path), path)
+
+    @classmethod
+    def of(cls, shapes: "Shapes", image: Path) -> Self:
+        return cls._joined([_rings(shapes)], image)
+
+    @classmethod
+    def _joined(cls, parts: Iterable[Rings], path: Path) -> Self:
         points, sizes, labels, objects = [np.empty((0, 2), np.float32)], [np.empty(0, int)], [], []
         total = 0
-        for part in _read_rings(path):
+        for part in parts:
             points.append(part[0])
             sizes.append(part[1])
             labels += part[2]
@@ -117,7 +128,9 @@ def _read_rings(path: Path) -> Iterator[Rings]:
     """Eosin writes a feature to a line, so it can be read in pieces, without measurements."""
     with path.open("rb") as file:
         if file.readline(len(OWN_START)) != OWN_START:
-            yield _any_rings(path)
+            from eosin.io.annotations import read_annotations
+
+            yield _rings(read_annotations(path))
             return
         lines = [b""]
         try:
@@ -152,12 +165,9 @@ def _own_rings(lines: list[bytes]) -> Rings:
     return points, sizes, labels, objects
 
 
-def _any_rings(path: Path) -> Rings:
+def _rings(shapes: "Shapes") -> Rings:
     import shapely
 
-    from eosin.io.annotations import read_annotations
-
-    shapes = read_annotations(path)
     edges = np.where(shapes.areas > 0, shapely.boundary(shapes.geometry), shapes.geometry)
     rings, owners = shapely.get_parts(edges, return_index=True)
     points, labels = shapely.get_coordinates(rings).astype(np.float32), shapes.labels

@@ -52,8 +52,11 @@ def evidence(state: State, case: Case, box: Box | None, name: str | None) -> byt
 def neighbours(state: State, case: Case, box: Box | None) -> list[dict[str, Any]]:
     library, table = state.library, state.library.table
     own = table.index[(table["path"] == case["source"]) & (table["name"] == case["name"])]
-    if isinstance(library, Cases) and len(own) and (box is None or box == state.own_box(case)):
+    is_whole = library.holds_slides or box in (None, state.own_box(case))
+    if isinstance(library, Cases) and len(own) and is_whole:
         hits = library.search_vector(library.vectors[own[0]], SHOWN, ~library.kin(own))
+    elif library.holds_slides:  # Describing a new slide takes too long for a click.
+        raise Missing("For the slides that are like this one, run 'eosin similar RUN SLIDE'.")
     else:
         model, rgb = subject(state, case, box)
         # An upload's own name may tell its patient.

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from eosin.core.errors import EosinError
 from eosin.core.prediction import FAILED, NO_TISSUE
-from eosin.core.units import Box, scaled, zoom
-from eosin.io.slide import Slide
+from eosin.core.units import Box, side_at_level0
+from eosin.io.layout import CASES_FILE, MODEL_FILE
+from eosin.io.slide import Slide, is_slide
 from eosin.viewer.corrections import Corrections
 from eosin.viewer.folder import Folder, read_folder, read_json, tile_corner
 from eosin.viewer.heat import Heat
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
 Case = dict[Any, Any]
 """A row of `Folder.table`, and its `id`."""
 
-OUTLINES = ("objects", "regions", "tissue", "artefacts")
+OBJECTS, TRUTH = "objects", "truth"
+OUTLINES = (OBJECTS, "regions", "tissue", "artefacts")
 KEPT_UPLOADS = 20
 
 
@@ -52,15 +54,19 @@ class State:
     @property
     def model(self) -> "Model":
         """Loaded on first use, so that the first picture does not wait for it."""
+        from eosin.model.recipe import rebuild
         from eosin.workflows.common.inputs import as_model, with_scale
 
-        if (path := self.folder.model) is None:
+        folder = self.folder
+        if folder.model is None and not folder.segments:
             raise Missing("No model is known here. Start the viewer with --model RUN.")
 
         def read() -> "Model":
-            if self.folder.kind == "archive":
+            if folder.kind == "archive":
                 return self.library.model
-            return with_scale(as_model(path), self.folder.model_mpp)
+            # A recipe that was evaluated as it is has no file.
+            known = folder.model or rebuild(folder.summary["recipe"], folder.summary["steps"])
+            return with_scale(as_model(known), folder.model_mpp)
 
         model: Model = self.kept.get("model", read)
         return model
@@ -73,8 +79,8 @@ class State:
         if (model := self.folder.model) is None:
             return None
         run = model if model.is_dir() else model.parent
-        is_its_model = model in (run, run / "model.eosin")
-        return run if is_its_model and (run / "cases.safetensors").is_file() else None
+        is_its_model = model in (run, run / MODEL_FILE)
+        return run if is_its_model and (run / CASES_FILE).is_file() else None
 
     @property
     def library(self) -> "Library":
@@ -113,7 +119,7 @@ class State:
         from eosin.workflows.slides.slide_features import require_scale
 
         size, mpp = require_scale(self.model, slide.path)
-        return scaled(size, 1 / zoom(slide.require_mpp(), mpp))
+        return side_at_level0(size, mpp, slide.require_mpp())
 
     def own_box(self, case: Case) -> Box | None:
         """Where the case lies on its slide, if it is one tile of that."""
@@ -132,13 +138,27 @@ class State:
 
     def outline_names(self, case: Case) -> list[str]:
         folder = case["results"]
+        if self.folder.segments and not folder:
+            # Outlining a whole slide is a job for `predict`.
+            return [TRUTH] if is_slide(Path(case["source"])) else [OBJECTS, TRUTH]
         return [name for name in OUTLINES if folder and Path(folder, f"{name}.geojson").is_file()]
 
     def outlines(self, case: Case, name: str) -> Outlines:
         if name not in self.outline_names(case):
             raise Missing(f"This case has no {name}.")
+        if not case["results"]:
+            return self._outlines.get((case["id"], name), lambda: self._outline_now(case, name))
         path = Path(case["results"], f"{name}.geojson")
         return self._outlines.get(path, lambda: Outlines.read(path))
+
+    def _outline_now(self, case: Case, name: str) -> Outlines:
+        from eosin.viewer.segmented import true_objects
+        from eosin.workflows.segmenting.objects import outline
+
+        image, mpp = Path(case["source"]), self.slide(case).mpp
+        if name == TRUTH:
+            return Outlines.of(true_objects(image, mpp, self.folder.summary["kind"]), image)
+        return Outlines.of(outline(self.model, image, mpp=mpp), image)
 
     def add_upload(self, file: Path, name: str) -> Case:
         """Predict a file that lies alone in a temporary folder. It becomes a case for a while."""

@@ -55,19 +55,20 @@ def _urgency(table: pd.DataFrame, choice: Choice) -> "pd.Series[float]":
     return -table["name"].rank(method="first")
 
 
+def prefixed(row: Mapping[Any, Any], prefix: str) -> dict[str, float]:
+    """The known numbers whose names start with `prefix`, less that."""
+    found = ((name, value) for name, value in row.items() if name.startswith(prefix))
+    return {name[len(prefix) :]: float(value) for name, value in found if np.isfinite(value)}
+
+
 def told(row: Mapping[Any, Any]) -> dict[str, Any]:
     """What the model said of an image or a tile, for the page."""
-
-    def by_class(prefix: str) -> dict[str, float]:
-        found = ((name, value) for name, value in row.items() if name.startswith(prefix))
-        return {name[len(prefix) :]: float(value) for name, value in found if np.isfinite(value)}
-
     text = {name: row.get(name, "") for name in ("predicted", "status", "error")}
     lists = {
         name: [item for item in row.get(name, "").split(SEPARATOR) if item]
         for name in ("flags", "plausible")
     }
-    return {"probabilities": by_class("p_"), "areas": by_class("mm2_"), **text, **lists}
+    return {"probabilities": prefixed(row, "p_"), "areas": prefixed(row, "mm2_"), **text, **lists}
 
 
 def confusion(table: pd.DataFrame, classes: list[str]) -> list[list[int]]:

@@ -20,12 +20,14 @@ from eosin.io.layout import CASES_FILE
 from eosin.io.slide import Slide, is_slide, open_slide
 from eosin.model.model import Model
 from eosin.runtime.progress import log
-from eosin.stain.defects import NO_TISSUE, find_defects
+from eosin.stain.defects import NO_TISSUE, ONE_STAIN, find_defects
 from eosin.workflows.common.inputs import check_options
 from eosin.workflows.common.sources import pixel_digest, read_source
-from eosin.workflows.retrieval.cases import Cases
+from eosin.workflows.retrieval.cases import Cases, mean_tiles
 from eosin.workflows.retrieval.library import Library
+from eosin.workflows.slides.bags import describe_bags
 from eosin.workflows.slides.slide_features import adapt_filters, tile_slide
+from eosin.workflows.slides.slide_sources import Thumbnail
 
 MAX_RESULTS = 1000
 MAX_REGION_PIXELS = 25_000_000
@@ -68,8 +70,9 @@ def similar(
 ) -> pd.DataFrame:
     """The `k` nearest cases: `path, label, patient, similarity`, and for tiles their boxes.
 
-    `region` is x, y, width and height in level-0 pixels; a slide needs one. The query's own
-    patient, its duplicates and the patients in `leave_out` are left out, unless `everyone`.
+    `region` is x, y, width and height in level-0 pixels; a slide needs one, unless the run
+    learned from whole slides. The query's own patient, its duplicates and the patients in
+    `leave_out` are left out, unless `everyone`.
     """
     check_options(mpp, "auto", None)
     if not 1 <= k <= MAX_RESULTS:
@@ -80,18 +83,11 @@ def similar(
     for name in leave_out:
         if name.casefold() not in map(str.casefold, known):
             raise EosinError(f"{found.folder} has no patient '{name}'. {did_you_mean(name, known)}")
-    model = found.model
-    if isinstance(image, np.ndarray):
-        path, stored, scale = None, _crop(as_pixels(image), region), mpp
-    elif is_slide(path := Path(image)):
-        if region is None:
-            raise EosinError(f"{path} is a slide. Choose a part with --region X Y WIDTH HEIGHT.")
-        slide = open_slide(path, mpp)
-        stored, scale, model = read_region(slide, region, model), None, for_slide(model, slide)
+    path = None if isinstance(image, np.ndarray) else Path(image)
+    if found.holds_slides:
+        stored, values = _describe_slide(found, path, region, mpp)
     else:
-        stored, scale = read_source(path, mpp)
-        stored = _crop(stored, region)
-    values = model.extract([model.tiling.to_scale(stored, scale)])[0]
+        stored, values = _describe_image(found.model, image, region, mpp)
     if everyone:
         hits = found.search(values, k, ~found.kin([], leave_out))
     else:
@@ -101,6 +97,44 @@ def similar(
             log.info("Left out as the query's own, or as asked: %s", some(whose[own].unique()))
     listed = found.table[["path", "label", "patient"]].iloc[hits["row"]].reset_index(drop=True)
     return listed.join(hits[[name for name in (*BOX_COLUMNS, "similarity") if name in hits]])
+
+
+def _describe_image(
+    model: Model, image: PathLike | Pixels, region: Box | None, mpp: float | None
+) -> tuple[Pixels, Matrix]:
+    """The query's pixels and features."""
+    if isinstance(image, np.ndarray):
+        stored, scale = _crop(as_pixels(image), region), mpp
+    elif is_slide(path := Path(image)):
+        if region is None:
+            raise EosinError(f"{path} is a slide. Choose a part with --region X Y WIDTH HEIGHT.")
+        slide = open_slide(path, mpp)
+        stored, scale, model = read_region(slide, region, model), None, for_slide(model, slide)
+    else:
+        stored, scale = read_source(path, mpp)
+        stored = _crop(stored, region)
+    if defects := [flag for flag in find_defects(stored) if flag != ONE_STAIN]:
+        log.warning(
+            "The query is flagged '%s', so its nearest cases say nothing about disease. Choose an "
+            "image or a --region with stained tissue.",
+            defects[0],
+        )
+    return stored, model.extract([model.tiling.to_scale(stored, scale)])[0]
+
+
+def _describe_slide(
+    library: Library, path: Path | None, region: Box | None, mpp: float | None
+) -> tuple[Pixels, Matrix]:
+    """A whole slide's thumbnail and features."""
+    if path is None or region is not None:
+        raise EosinError(
+            f"{library.folder} compares whole slides. Give a slide's file and no --region. To "
+            "search for a part, 'eosin embed' the slides and give that folder."
+        )
+    described = describe_bags(library.model, [path], mpp, None)
+    if reason := described.failures[0]:
+        raise EosinError(f"{path}: {reason}")
+    return Thumbnail(path)()[0], mean_tiles(described.values)[0]
 
 
 def read_region(slide: Slide, box: Box, model: Model) -> Pixels:

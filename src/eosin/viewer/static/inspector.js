@@ -79,9 +79,13 @@ on("subject", async () => {
   showReview();
   fill($("#why"), is_slide && !box && about.can_question && note("Click a tile to see why, or shift-drag a region."));
   fill($("#similar"));
-  if (unreadable || (is_slide && !box) || !about.can_question) return;
-  if (about.has_library) within("#similar", showNeighbours(id, box, signal));
-  if (about.kind === "archive") return;
+  if (about.is_trained && now.case.part === "") {
+    fill($("#why"), note("The scores are held out. The outlines are by the final model, which has seen this image."));
+  }
+  if (unreadable || !about.can_question) return;
+  const isWholeSlide = is_slide && !box;
+  if (about.has_slide_library || (about.has_library && !isWholeSlide)) within("#similar", showNeighbours(id, box, signal));
+  if (isWholeSlide || about.kind === "archive") return;
   if (!subject.status) {
     const answer = get(`cases/${id}/answer`, { box }, signal).then((said) => {
       showResult(Object.assign(subject, said));

@@ -5,7 +5,7 @@ import { map, tileLayer } from "./stage.js";
 import { on } from "./store.js";
 
 /** The choice outlasts the case. */
-const wanted = new Set(["objects"]);
+const wanted = new Set(["objects", "truth"]);
 
 function control(id, name, signal) {
   const legend = note();

@@ -16,11 +16,11 @@ import pandas as pd
 from eosin.core.arrays import Indices, Mask, Matrix, Pixels
 from eosin.core.errors import EosinError
 from eosin.io import names
+from eosin.io.layout import ENCODER_FILE
 from eosin.io.slide import open_slide
 from eosin.model.file import load
 from eosin.runtime.extras import require_extra
 from eosin.runtime.progress import Advance, log, task
-from eosin.workflows.embed import ENCODER
 from eosin.workflows.retrieval.bags import (
     list_slides,
     open_bag,
@@ -51,7 +51,7 @@ class Archive(Library):
     def __init__(self, folder: Path, patient: str | None = None) -> None:
         """The first use builds an index, and keeps it in the folder until the slides change."""
         self.folder, self.patient_pattern = folder, patient
-        self.model = load(folder / ENCODER)
+        self.model = load(folder / ENCODER_FILE)
         slides = list_slides(folder)
         if len(foreign := slides["file"][slides["columns"] != len(self.model.columns)]):
             raise EosinError(f"{folder / foreign.iloc[0]} is of another encoder. Move it away.")

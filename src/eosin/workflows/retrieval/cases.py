@@ -1,4 +1,4 @@
-"""A run's labelled images, as a library to search. It names patients, so it is not in the model."""
+"""A run's images or slides, as a library to search. It names patients, so is not in the model."""
 
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
@@ -13,6 +13,7 @@ from eosin.core.errors import EosinError
 from eosin.core.tiles import BOX_COLUMNS
 from eosin.io.images import read_image
 from eosin.io.layout import CASES_FILE
+from eosin.learn.bags.pooling import Mean
 from eosin.model.file import load
 from eosin.model.model import Model
 from eosin.workflows.classifying.extraction import describe
@@ -25,7 +26,7 @@ from eosin.workflows.retrieval.library import (
     unit,
     write_arrays,
 )
-from eosin.workflows.slides.slide_sources import SlideTile
+from eosin.workflows.slides.slide_sources import SlideTile, Thumbnail
 
 if TYPE_CHECKING:
     from eosin.workflows.classifying.dataset import Dataset
@@ -33,6 +34,11 @@ if TYPE_CHECKING:
 OTHER_DIRECTIONS = 0.3
 """The weight of differences that do not tell classes apart, against those that do."""
 MOST_FOR_METRIC = 20_000
+
+
+def mean_tiles(bags: Matrix) -> Matrix:
+    """What slides are compared by. The model's attention would bring in their own labels."""
+    return Mean().apply(bags)
 
 
 def save_cases(
@@ -43,7 +49,9 @@ def save_cases(
     `model` is fitted, `groups` numbers duplicates alike, and `patient` is the option of that name.
     """
     values = dataset.described.values
-    if model.learns_from_pixels:
+    if model.role("pooling"):
+        values = mean_tiles(values)
+    elif model.learns_from_pixels:
         values = describe(model, dataset.sources, dataset.mpp, dataset.workers, cached=True).values
     sample = np.random.default_rng(0).permutation(len(values))[:SAMPLE_ROWS]
     projection = Projection.fit(values[sample], model)
@@ -84,6 +92,10 @@ class Cases(Library):
     def model(self) -> Model:  # type: ignore[override]
         return load(self.folder)
 
+    @property
+    def holds_slides(self) -> bool:
+        return bool(self.model.role("pooling"))
+
     def search(self, values: Matrix, k: int, allowed: Mask) -> pd.DataFrame:
         if len(values) != len(self._projection.axes):
             raise EosinError(f"{self.folder / CASES_FILE} is of another model. Train again.")
@@ -101,6 +113,8 @@ class Cases(Library):
 
     def picture(self, hit: Mapping[Any, Any]) -> Pixels:
         case = self.table.iloc[hit["row"]]
+        if self.holds_slides:
+            return Thumbnail(Path(case["path"]))()[0]
         if "slide" not in case:
             return read_image(case["path"])
         size, x, y, width, height = map(int, case[["size", *BOX_COLUMNS]])

@@ -65,6 +65,11 @@ class Library(ABC):
     patient_pattern: str | None
     """Reads a patient from a path, if the patients here came from one."""
 
+    @property
+    def holds_slides(self) -> bool:
+        """Whether a case is a whole slide, and not an image or a tile."""
+        return False
+
     @abstractmethod
     def search(self, values: Matrix, k: int, allowed: Mask) -> pd.DataFrame:
         """The nearest to one row of features: `row` in `table`, `similarity`, and a tile's box."""

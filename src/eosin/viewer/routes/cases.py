@@ -9,14 +9,15 @@ from fastapi import APIRouter, Body, HTTPException, Query, Request
 
 from eosin.core.errors import EosinError
 from eosin.io.images import IMAGE_SUFFIXES
+from eosin.io.layout import MODEL_FILE
 from eosin.io.slide import is_slide
 from eosin.metrics.classes import guess_order, guess_positive
 from eosin.report.palette import class_colours
 from eosin.viewer import worklist
 from eosin.viewer.corrections import Subject
-from eosin.viewer.folder import printable, tile_corner, tile_name
-from eosin.viewer.parameters import TheCase, TheState, in_turn
-from eosin.viewer.state import Case
+from eosin.viewer.folder import FIGURE, printable, tile_corner, tile_name
+from eosin.viewer.routes.parameters import TheCase, TheState, in_turn
+from eosin.viewer.state import Case, State
 
 MAX_UPLOAD_BYTES = 100_000_000
 UNSCORED = ("images", "archive")
@@ -41,6 +42,9 @@ def about(state: TheState) -> dict[str, Any]:
         "can_question": bool(folder.model) and (folder.has_scores or folder.kind in UNSCORED),
         "has_library": state.library_folder is not None,
         "has_map": folder.kind == "run" and state.library_folder == folder.path,
+        "is_trained": folder.segments and folder.model == folder.path / MODEL_FILE,
+        "has_slide_library": state.library_folder is not None
+        and folder.summary.get("unit") == "slide",
         "most_upload_bytes": MAX_UPLOAD_BYTES,
         "warnings": folder.warnings,
     }
@@ -80,12 +84,18 @@ def detail(state: TheState, case: TheCase) -> dict[str, Any]:
         "box": box,
         "is_slide": is_slide(slide.path) or state.has_tiles(case),
         "outlines": state.outline_names(case),
-        "figures": [
-            (name, value)
-            for name, value in state.stated(case).get("row", {}).items()
-            if isinstance(value, int | float) and value and not name.startswith(("p_", "mm2_"))
-        ],
+        "figures": _figures(state, case),
     }
+
+
+def _figures(state: State, case: Case) -> list[tuple[str, float]]:
+    """What `predict` measured of the case, or what a segmenter scored on it."""
+    measured = [
+        (name, value)
+        for name, value in state.stated(case).get("row", {}).items()
+        if isinstance(value, int | float) and value and not name.startswith(("p_", "mm2_"))
+    ]
+    return [*measured, *worklist.prefixed(case, FIGURE).items()]
 
 
 @router.put("/cases/{number}/label")

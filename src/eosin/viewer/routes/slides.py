@@ -6,19 +6,22 @@ import numpy as np
 from fastapi import APIRouter, Query, Request, Response
 from PIL import ImageColor
 
+from eosin.core.slide_map import ATTENTION
 from eosin.core.tiles import BOX_COLUMNS
 from eosin.report.palette import class_colours
 from eosin.viewer import pictures
 from eosin.viewer.corrections import Subject
 from eosin.viewer.folder import tile_name
-from eosin.viewer.heat import ATTENTION, Heat
-from eosin.viewer.parameters import Level, Place, TheBox, TheCase, TheState, in_turn
-from eosin.viewer.state import Case, Missing, State
+from eosin.viewer.heat import Heat
+from eosin.viewer.routes.parameters import Level, Place, TheBox, TheCase, TheState, in_turn
+from eosin.viewer.state import TRUTH, Case, Missing, State
 from eosin.viewer.worklist import told
 
 THUMBNAIL, PREVIEW = 128, 512
 ON_TISSUE = ("#ffe100", "#00e5ff", "#004488", "#ff7f00", "#00a060", "#ffffff", "#000000")
 """For objects: far from both stains, and from each other to colour-blind eyes."""
+TRUE = ON_TISSUE[1]
+"""As in a segmenter's report."""
 
 router = APIRouter(prefix="/api/cases/{number}")
 
@@ -92,11 +95,12 @@ def tile_at(state: TheState, case: TheCase, x: Coordinate, y: Coordinate) -> dic
 
 
 def _colours(state: State, case: Case, name: str) -> dict[str, str]:
-    labels = state.outlines(case, name).counts
+    labels, has_truth = state.outlines(case, name).counts, TRUTH in state.outline_names(case)
     known = class_colours(state.classes) if name == "regions" else {}
     first = {"tissue": 4, "artefacts": 2}.get(name, 0)
+    palette = [TRUE] if name == TRUTH else [c for c in ON_TISSUE if c != TRUE or not has_truth]
     return {
-        label: known.get(label, ON_TISSUE[position % len(ON_TISSUE)])
+        label: known.get(label, palette[position % len(palette)])
         for position, label in enumerate(labels, first)
     }
 

@@ -7,8 +7,8 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from eosin.core.tiles import BOX_COLUMNS
-from eosin.viewer.parameters import TheBox, TheCase, TheState, in_turn
 from eosin.viewer.pictures import shrunk
+from eosin.viewer.routes.parameters import TheBox, TheCase, TheState, in_turn
 from eosin.viewer.state import Missing
 
 PREVIEW = 256
