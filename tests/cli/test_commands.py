@@ -4,6 +4,7 @@ import inspect
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 import typer
@@ -35,3 +36,15 @@ def test_a_stopped_command_says_so_and_leaves_nothing(cohort, tmp_path):
     assert process.returncode == 130
     assert "Stopped before the end" in said and "Traceback" not in said
     assert not (tmp_path / "run").exists()
+
+
+def test_running_out_of_memory_is_not_taken_for_some_failed_inputs(monkeypatch, capsys):
+    def exhaust(**_):
+        raise MemoryError
+
+    monkeypatch.setattr(eosin.cli, "app", exhaust)
+    monkeypatch.setattr(eosin.cli, "showing_progress", nullcontext)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    with pytest.raises(SystemExit, match="2"):
+        eosin.cli.main()
+    assert "--workers" in capsys.readouterr().err

@@ -148,3 +148,18 @@ def test_with_one_true_class_there_is_no_specificity():
 def test_one_error_does_not_narrow_the_interval_of_three_patients():
     prediction = prediction_of([0] * 300, np.eye(2)[[1] + [0] * 299])
     assert score_classes(prediction, np.arange(300) % 3)["metrics"]["accuracy"]["low"] < 0.3
+
+
+@pytest.mark.parametrize(
+    "order",
+    [
+        ("3+3", "3+4", "4+3", "3+5", "4+4", "5+5"),
+        ("3+3", "4+3", "3+5"),
+        ("Gleason 6 (3+3)", "Gleason 7 (3 + 4)", "Gleason 10 (5+5)"),
+        ("negative", "3+4=7", "4+3=7"),
+        ("6", "3+4", "7", "4+3", "GS 10"),
+    ],
+)
+def test_gleason_scores_go_by_their_sum_and_then_the_primary_pattern(order):
+    assert guess_order(sorted(order)) == guess_order(order[::-1]) == order
+    assert guess_order([*order, "stroma"]) == ()

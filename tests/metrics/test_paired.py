@@ -17,7 +17,7 @@ def test_two_methods_get_scipys_exact_test_and_interval():
     scores = np.random.default_rng(0).random((9, 2)) * [1, 0.7]
     (found,) = by_patient(scores).itertuples()
     exact = stats.permutation_test(
-        scores.T, lambda a, b: (a - b).mean(), permutation_type="samples"
+        tuple(scores.T), lambda a, b: (a - b).mean(), permutation_type="samples"
     )
     assert found.p == found.p_adjusted == pytest.approx(exact.pvalue)
     assert (found.low, found.high) == pytest.approx(

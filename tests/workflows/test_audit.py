@@ -227,3 +227,7 @@ def test_a_class_that_the_fold_never_saw_is_not_contradicted():
         False,
         False,
     ]
+
+
+def test_a_segmenter_cannot_seek_wrong_labels(cohort):
+    assert "finds objects" in eosin.audit(cohort, recipe="nuclei").summary["labels_unchecked"]

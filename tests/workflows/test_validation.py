@@ -24,11 +24,12 @@ def test_no_fit_sees_a_patient_that_it_is_scored_on(cohort, monkeypatch):
     fits, inner, current = defaultdict(list), [], []
     fit_fold = validation.fit_fold
 
-    def watch_fold(dataset, groups, name, rows, scored, *rest):
+    def watch_fold(dataset, groups, rows, scored, *rest):
         patients = dataset.cohort.table["patient"].to_numpy()
         by_patient = len(set(groups)) == len(set(patients))
-        current[:] = [(name, frozenset(groups[scored]), by_patient)]
-        return fit_fold(dataset, groups, name, rows, scored, *rest)
+        ((name, held),) = scored.items() or [("", [])]
+        current[:] = [(name, frozenset(groups[held]), by_patient)]
+        return fit_fold(dataset, groups, rows, scored, *rest)
 
     def watch_fit(kind: type[Step]):
         fit = kind.fit
@@ -138,8 +139,12 @@ def test_sites_are_held_out_whole(cohort):
     assert result.predictions["fold"].nunique() == 3
 
 
-def test_holdout_scores_a_stratified_15_percent(cohort):
+def test_holdout_fits_once_and_scores_a_stratified_15_percent(cohort, monkeypatch):
+    sizes, fit = [], eosin.Model.fit
+    monkeypatch.setattr(eosin.Model, "fit", lambda m, rows: sizes.append(len(rows)) or fit(m, rows))
     result = eosin.train(cohort, split="holdout", settings=QUICK)
+    assert sorted(sizes) == [result.summary["folds"][0]["fitted_on"], 72]
+    assert [fold["fold"] for fold in result.summary["folds"]] == ["validation", "test"]
     assert result.summary["folds"][0]["fitted_on"] in range(48, 53)
     assert result.predictions["label"].value_counts().between(3, 4).all()
     assert result.summary["figure"] == "per image"

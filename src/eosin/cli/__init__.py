@@ -48,6 +48,9 @@ def main() -> None:
     except EosinError as error:
         complain(f"Error: {error}")
         sys.exit(2)
+    except MemoryError:
+        complain("Error: out of memory. Pass a smaller --workers, or close other programs.")
+        sys.exit(2)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         complain(f"Error: {where}{error.strerror or error}. Check the path and the free space.")

@@ -23,6 +23,8 @@ LOG_SECONDS = 10
 MOST_FAILURES = 20
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
+_warned: set[str] = set()
+
 
 def say(text: str, *, bold: bool = False) -> None:
     # A file's name must not be able to drive the terminal.
@@ -34,8 +36,11 @@ def complain(text: str) -> None:
 
 
 def warn(*warnings: str) -> None:
+    """Each once: a result lists again what was logged on the way to it."""
     for warning in warnings:
-        complain(f"Warning: {warning}")
+        if warning not in _warned:
+            _warned.add(warning)
+            complain(f"Warning: {warning}")
 
 
 def say_report(out: Path) -> None:

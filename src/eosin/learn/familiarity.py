@@ -8,7 +8,7 @@ import numpy as np
 from eosin.core.arrays import Mask, Matrix
 from eosin.core.samples import Samples
 from eosin.core.steps import Step
-from eosin.learn.folds import inner_folds, spread_sample
+from eosin.learn.folds import few_rows, inner_folds
 from eosin.learn.scaling import Scale
 
 ROWS = 3000
@@ -37,8 +37,7 @@ class Familiarity(Step):
         self.require(min(self.decline, self.decline_stained) >= 1, "decline must be 1 or more")
 
     def fit(self, samples: Samples) -> Self:
-        few = replace(samples, values=samples.values[:, :COLUMNS])
-        few = few.take(spread_sample(samples.labels, ROWS, samples.seed))
+        few = few_rows(replace(samples, values=samples.values[:, :COLUMNS]), ROWS)
         held_out = [
             self._shaped(few.take(fit))._distances(few.values[score])
             for fit, score in inner_folds(few)

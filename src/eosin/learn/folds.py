@@ -67,3 +67,10 @@ def spread_sample(labels: Indices, most: int, seed: int) -> Indices:
     assured = most // (4 * len(sizes))
     urgency = np.where(rank <= assured, -1, rank / sizes[labels])
     return np.sort(np.argsort(urgency, kind="stable")[:most])
+
+
+def few_rows(samples: Samples, most: int) -> Samples:
+    """The rows of `spread_sample`."""
+    if len(samples) <= most:
+        return samples
+    return samples.take(spread_sample(samples.labels, most, samples.seed))

@@ -9,7 +9,7 @@ from eosin.core.arrays import Indices, Mask, Matrix
 from eosin.core.samples import Samples
 from eosin.core.steps import Classifier
 from eosin.learn.classifiers.gaussian import discriminants
-from eosin.learn.folds import inner_folds, spread_sample
+from eosin.learn.folds import few_rows, inner_folds, spread_sample
 from eosin.learn.kernels import class_scores, pair_margins, rbf, squared_distances
 from eosin.learn.moments import residuals
 from eosin.runtime.parallel import parallel_map
@@ -123,7 +123,7 @@ class BayesianSVM(Classifier):
             return np.append(start, share), np.empty((0, 3))
         from eosin.learn.search import maximise
 
-        few = samples.take(spread_sample(samples.labels, self.tuning_rows, samples.seed))
+        few = few_rows(samples, self.tuning_rows)
         distances = squared_distances(few.values, few.values) / np.float32(variance)
         folds = [_Fold(few, distances, *rows) for rows in inner_folds(few, self.inner_folds)]
         if not folds:

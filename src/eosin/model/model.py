@@ -70,6 +70,11 @@ class Model:
         return bool(self.role("segmenter")) and not self.extractors
 
     @property
+    def takes_volumes(self) -> bool:
+        """Whether its inputs are CT or MRI volumes, and not images."""
+        return any(getattr(step, "takes_volumes", False) for step in self.role("segmenter"))
+
+    @property
     def positive(self) -> str:
         """Of two classes, the one that is looked for. Otherwise ''."""
         if len(self.classes) != 2:

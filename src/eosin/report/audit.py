@@ -10,6 +10,7 @@ from eosin.core.arrays import Pixels
 from eosin.core.errors import EosinError
 from eosin.report.page import picture_uri, render
 
+DOUBTFUL = "likely wrong label"
 PAIRS, PICTURES, SIDE = 9, 6, 200
 
 
@@ -43,7 +44,7 @@ def audit_section(
         ],
         doubts=[
             shown(row) | doubt
-            for row, doubt in zip(marks["likely wrong label"][: 2 * PICTURES], doubts, strict=False)
+            for row, doubt in zip(marks[DOUBTFUL][: 2 * PICTURES], doubts, strict=False)
         ],
         defects={kind: [*map(shown, marks[kind][:PICTURES])] for kind in ("blank", "blurred")},
     )

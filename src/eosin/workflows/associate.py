@@ -1,6 +1,5 @@
 """`associate`: test measurements of images or slides against a clinical table."""
 
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,23 +12,26 @@ from eosin.core.arrays import Matrix, PathLike
 from eosin.core.errors import EosinError, count, some
 from eosin.core.prediction import OK
 from eosin.io.clinical import Variable, as_numbers, column_named, is_time, read_variables
+from eosin.io.layout import FEATURES_FILE, PREDICTIONS_FILE, REPORT_FILE, write_report
 from eosin.io.linking import PATIENT_COLUMNS, Link, link_tables
+from eosin.io.locks import exclusive
 from eosin.io.matching import FILE_COLUMNS
 from eosin.io.outputs import check_output, staged
 from eosin.io.tables import read_table, write_table
 from eosin.metrics import association as tests
-from eosin.metrics.classes import ROMAN, guess_order, guess_positive
+from eosin.metrics.classes import arrange_levels
 from eosin.report.association import Sample, association_report, headline
 from eosin.runtime.progress import log, track
 
-FILES = ("associations.csv", "patients.csv", "report.html")
-SOURCES = ("features.csv", "predictions.csv")
+TESTS_FILE, PATIENTS_FILE = "associations.csv", "patients.csv"
+FILES = (TESTS_FILE, PATIENTS_FILE, REPORT_FILE)
+SOURCES = (FEATURES_FILE, PREDICTIONS_FILE)
 NOT_MEASUREMENTS = ("fold", "label", "predicted", "site", "plausible", "failed_tiles", "folder")
-STAGE = re.compile(r"(?i)(stage ?|[ypc]*[tnmg]|)(iv|i{1,3}|\d)([a-d]?\d?)")
 MAX_TESTS = 2_000_000
 BATCH = 64
 
 
+@exclusive
 def associate(
     measurements: PathLike | pd.DataFrame,
     table: PathLike | pd.DataFrame,
@@ -88,10 +90,9 @@ def associate(
 
         means = values.groupby(link.patients.to_numpy()).mean()
         with staged(Path(out)) as folder:
-            write_table(result, folder / FILES[0])
-            write_table(means.reset_index(names="patient"), folder / FILES[1])
-            page = association_report(result, summary, sample)
-            (folder / FILES[2]).write_text(page, encoding="utf-8", errors="replace")
+            write_table(result, folder / TESTS_FILE)
+            write_table(means.reset_index(names="patient"), folder / PATIENTS_FILE)
+            write_report(association_report(result, summary, sample), folder)
     result.attrs.update(summary)
     return result
 
@@ -165,7 +166,7 @@ def _variables(
     wanted = [column_named(rows, name, "--variable") for name in names]
     if wanted and not times and not any(is_time(name, rows[name]) for name in wanted):
         rows = rows[list(dict.fromkeys(wanted))]
-    found, skipped = read_variables(rows.reset_index(drop=True), times, events, _arrange)
+    found, skipped = read_variables(rows.reset_index(drop=True), times, events, arrange_levels)
     if names:
         asked = found[: len(times)]
         found = [one for one in found if one.name in wanted or one in asked]
@@ -174,17 +175,6 @@ def _variables(
         why = "".join(f" '{name}': {reason}" for name, reason in list(skipped.items())[:3])
         raise EosinError(f"The clinical table has no variable to test. Add a column.{why}")
     return found, skipped
-
-
-def _arrange(levels: list[str]) -> tuple[Sequence[str], bool]:
-    """Stages and grades from low to high; of two groups, the disease last."""
-    stages = [found for level in levels if (found := STAGE.fullmatch(level))]
-    if len(stages) == len(levels) and len({stage[1].casefold() for stage in stages}) == 1:
-        stages.sort(key=lambda stage: (ROMAN.get(stage[2].lower(), stage[2]), stage[3].lower()))
-        return [stage[0] for stage in stages], len(levels) > 2
-    if len(levels) == 2:
-        return sorted(levels, key=guess_positive(levels).__eq__), False
-    return guess_order(levels) or levels, bool(guess_order(levels))
 
 
 def _by_patient(values: pd.DataFrame, patients: pd.Series, variable: Variable) -> Sample:

@@ -1,6 +1,5 @@
 """`audit`: what in a cohort would make a model's figures misleading."""
 
-import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,8 @@ from eosin.core.cohort import Cohort
 from eosin.core.errors import EosinError, count
 from eosin.core.prediction import Prediction
 from eosin.io.cohort import read_cohorts
+from eosin.io.layout import REPORT_FILE, write_report, write_summary
+from eosin.io.locks import exclusive
 from eosin.io.outputs import check_output, staged
 from eosin.io.tables import write_table
 from eosin.model.model import Model
@@ -26,12 +27,8 @@ from eosin.workflows.common.results import omitted
 from eosin.workflows.common.splits import make_split
 from eosin.workflows.slides.slide_cohorts import is_annotated, suit_recipe
 
-DUPLICATES, FLAGGED, FACTS, REPORT = FILES = (
-    "duplicates.csv",
-    "findings.csv",
-    "audit.json",
-    "report.html",
-)
+DUPLICATES, FLAGGED, FACTS = "duplicates.csv", "findings.csv", "audit.json"
+FILES = (DUPLICATES, FLAGGED, FACTS, REPORT_FILE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +50,7 @@ class Audit:
         return f"<Audit: {self.summary['headline']}>"
 
 
+@exclusive
 def audit(
     data: Cohort | PathLike,
     out: PathLike | None = None,
@@ -109,9 +107,8 @@ def audit(
         with staged(Path(out)) as folder:
             write_table(result.duplicates, folder / DUPLICATES)
             write_table(result.findings, folder / FLAGGED)
-            (folder / FACTS).write_text(json.dumps(summary, indent=1, allow_nan=False))
-            page = render("audit.html", summary=summary, section=findings.html)
-            (folder / REPORT).write_text(page, encoding="utf-8", errors="replace")
+            write_summary(summary, folder / FACTS)
+            write_report(render("audit.html", summary=summary, section=findings.html), folder)
     return result
 
 
@@ -119,6 +116,8 @@ def _cross_validate(
     examined: Examination, recipe: Model, mpp: float | None, workers: int | None
 ) -> Prediction:
     cohort = examined.cohort
+    if recipe.segments:
+        raise EosinError(f"'{recipe.recipe}' finds objects. Give a classifier's --recipe.")
     if not any(cohort.classes):
         raise EosinError("The files have no labels.")
     check_classes(cohort)

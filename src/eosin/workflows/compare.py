@@ -1,6 +1,5 @@
 """`compare`: several recipes on the same folds."""
 
-import json
 import os
 import shutil
 from collections.abc import Sequence
@@ -14,9 +13,20 @@ import eosin
 from eosin.core.arrays import PathLike
 from eosin.core.cohort import Cohort
 from eosin.core.errors import EosinError, count
-from eosin.io.layout import RESULT_FILES
+from eosin.io.layout import (
+    BEST_FOLDER,
+    COMPARISON_FILE,
+    METRICS_FILE,
+    MODEL_FILE,
+    PREDICTIONS_FILE,
+    RESULT_FILES,
+    write_report,
+    write_summary,
+)
+from eosin.io.locks import exclusive
 from eosin.io.outputs import check_output, staged
 from eosin.io.tables import write_table
+from eosin.model.file import save
 from eosin.model.model import Model
 from eosin.model.recipe import Settings
 from eosin.report.comparison import comparison_report
@@ -24,17 +34,19 @@ from eosin.report.standings import verdict
 from eosin.runtime.cluster import cluster_map
 from eosin.runtime.progress import log
 from eosin.workflows.classifying.groups import read_groups
-from eosin.workflows.common.inputs import check_options
+from eosin.workflows.common.inputs import check_options, chosen_device
+from eosin.workflows.common.results import Result, omitted, staged_run
 from eosin.workflows.comparison.classifiers import judge_classifiers
 from eosin.workflows.comparison.grid import Candidate, Grid, list_candidates, read_grid
 from eosin.workflows.comparison.judge import Contest, Judge, Terms, Trial
 from eosin.workflows.comparison.ranking import LEVEL, Ranking, by_group, held_out, rank
 from eosin.workflows.comparison.studies import Study, load_study
 from eosin.workflows.comparison.trials import run_trials
+from eosin.workflows.train import train
 
-FILES = ("comparison.csv", "pairs.csv", *RESULT_FILES)
-BEST = "best"
-BEST_MODEL = f"{BEST}/model.eosin"
+PAIRS_FILE = "pairs.csv"
+FILES = (COMPARISON_FILE, PAIRS_FILE, *RESULT_FILES)
+BEST_MODEL = f"{BEST_FOLDER}/{MODEL_FILE}"
 UNFINISHED = ".unfinished"
 
 
@@ -50,13 +62,14 @@ class Comparison:
     """The content of `metrics.json`."""
     best: Model
     """The winning recipe, not fitted."""
-    trained: Any = None
-    """With `train=True`, what `eosin.train` gives for the winner."""
+    trained: Result | None = None
+    """With `train=True`, the winner's model and figures."""
 
     def __repr__(self) -> str:
         return f"<Comparison: {self.summary['headline']}>"
 
 
+@exclusive
 def compare(
     data: Cohort | PathLike,
     out: PathLike | None = None,
@@ -86,7 +99,7 @@ def compare(
     The options are those of `eosin compare`; `settings` is `--set`. With `out`, the tables and the
     report are written there, and an interrupted call resumes.
     """
-    check_options(mpp, device, workers)
+    check_options(mpp, device, workers, scheduler)
     named = load_study(study) if study else Study()
     recipes = [recipes] if isinstance(recipes, str | os.PathLike | Model) else recipes
     axes = read_grid((), named.grid) | read_grid(settings, grid)
@@ -104,16 +117,16 @@ def compare(
         seed=seed,
         columns={"table": table, "label": label, "patient": patient, "site": site},
         mpp=mpp,
-        device=device,
         workers=workers,
         by=by,
     )
     judge = _judge(data, candidates, terms)
     contest = judge.contest
     groups = read_groups(contest.cohort, by) if by else None
-    log.info("Comparing %s on %s.", f"{len(candidates)} recipes", count(len(contest.folds), "fold"))
+    where = "a holdout" if contest.split == "holdout" else count(len(contest.folds), "fold")
+    log.info("Comparing %s on %s.", count(len(candidates), "recipe"), where)
     trials, refused = run_trials(
-        judge, candidates, folder and folder / UNFINISHED, workers, scheduler
+        judge, candidates, folder and folder / UNFINISHED, workers, scheduler, device
     )
     if not trials:
         raise EosinError(f"No recipe could run. {next(iter(refused.values()))}")
@@ -127,11 +140,46 @@ def compare(
         _flatten(summary), ranking.pairs, _predictions(contest, trials), summary, best
     )
     if train:
-        log.info("Training '%s' on every image.", summary["best"])
         caveat = f"This recipe won a comparison on these images. {summary['verdict'][-1]}"
-        result = replace(result, trained=judge.train(best, folder and folder / BEST, [caveat]))
+        result = replace(result, trained=_keep(best, data, folder, terms, caveat))
     if folder:
         _write(result, folder)
+    return result
+
+
+def _keep(
+    best: Model, data: Cohort | PathLike, out: Path | None, terms: Terms, caveat: str
+) -> Result:
+    """The winner as a run. One that was ranked untuned stays so, or it would be another."""
+    folder = out and out / BEST_FOLDER
+    options = {"mpp": terms.mpp, "workers": terms.workers, "caveats": [caveat], **terms.columns}
+    if not best.segments:
+        options["by"] = terms.by
+    else:
+        del options["label"]
+        if not best.role("segmenter")[0].needs_training:
+            return _keep_as_set(best, data, folder, options)
+    log.info("Training the winner on every image.")
+    options |= {
+        "split": terms.split,
+        "folds": terms.folds,
+        "seed": terms.seed,
+        "device": chosen_device(),
+    }
+    return train(data, folder, recipe=best, overwrite=True, **options)
+
+
+def _keep_as_set(
+    best: Model, data: Cohort | PathLike, out: Path | None, options: dict[str, Any]
+) -> Result:
+    from eosin.workflows.segmenting.evaluate_segmenter import evaluate_segmenter
+
+    log.info("The winner needs no training, so it is kept as it was ranked.")
+    if out is None:
+        return evaluate_segmenter(best, data, **options)
+    with staged_run(out) as folder:
+        result = evaluate_segmenter(best, data, folder, **options)
+        save(best, folder / MODEL_FILE)
     return result
 
 
@@ -186,7 +234,7 @@ def _summarise(
         "patients": cohort.has_patients * cohort.table["patient"][scored].nunique() or None,
         "folds": list(contest.folds),
         "warnings": warnings,
-        "failed": [*cohort.failed, *cohort.missing],
+        **omitted(cohort),
         "synthetic": cohort.is_synthetic,
         "notes": [*cohort.notes, *cohort.omissions()],
         "seed": seed,
@@ -233,12 +281,14 @@ def _predictions(contest: Contest, trials: dict[str, list[Trial]]) -> pd.DataFra
 
 def _write(result: Comparison, out: Path) -> None:
     with staged(out) as folder:
-        write_table(result.table, folder / "comparison.csv")
-        write_table(result.pairs, folder / "pairs.csv")
-        write_table(result.predictions, folder / "predictions.csv")
-        (folder / "metrics.json").write_text(json.dumps(result.summary, indent=1, allow_nan=False))
+        write_table(result.table, folder / COMPARISON_FILE)
+        write_table(result.pairs, folder / PAIRS_FILE)
+        write_table(result.predictions, folder / PREDICTIONS_FILE)
+        write_summary(result.summary, folder / METRICS_FILE)
         page = comparison_report(result.summary, has_model=result.trained is not None)
-        (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
+        write_report(page, folder)
     shutil.rmtree(out / UNFINISHED, ignore_errors=True)
     if result.trained is None and (out / BEST_MODEL).exists():
-        log.warning("%s is from an earlier comparison. Pass --train to replace it.", out / BEST)
+        log.warning(
+            "%s is from an earlier comparison. Pass --train to replace it.", out / BEST_FOLDER
+        )

@@ -1,7 +1,6 @@
 """`evaluate`: score a trained model on labelled images."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +11,27 @@ from eosin.core.cohort import Cohort
 from eosin.core.errors import EosinError, count, some
 from eosin.core.prediction import DECLINED, FAILED, NO_TISSUE, OK, SEPARATOR, Prediction
 from eosin.io.cohort import read_cohorts
-from eosin.io.layout import MODEL_FILE, RESULT_FILES
+from eosin.io.layout import METRICS_FILE, MODEL_FILE, RESULT_FILES
+from eosin.io.locks import exclusive
 from eosin.io.outputs import check_output, staged
-from eosin.io.tables import simplify
 from eosin.model.model import Model
 from eosin.report.features import extra_sections
 from eosin.report.wording import headline
 from eosin.workflows.auditing.findings import examine, start_survey
 from eosin.workflows.auditing.fingerprints import recognise
 from eosin.workflows.classifying.answers import answer_described
+from eosin.workflows.classifying.dataset import model_labels
 from eosin.workflows.classifying.extraction import Observer, describe
 from eosin.workflows.classifying.groups import read_groups, score_groups
 from eosin.workflows.classifying.scoring import score, write_result
-from eosin.workflows.common.inputs import as_model, check_options, with_scale
+from eosin.workflows.common.inputs import as_model, check_options, chosen_device, with_scale
 from eosin.workflows.common.results import SEEN, Result, few_patients, provenance
 from eosin.workflows.predict import predict
 from eosin.workflows.slides.slide_cohorts import as_rows, is_annotated
 from eosin.workflows.slides.slide_sources import row_sources
 
 
+@exclusive
 def evaluate(
     model: Model | PathLike,
     data: Cohort | PathLike,
@@ -51,7 +52,17 @@ def evaluate(
     check_options(mpp, device, workers)
     if out is not None:
         check_output(Path(out), RESULT_FILES, overwrite)
-    trained = with_scale(as_model(model), model_mpp)
+    trained = as_model(model, or_volumes=True)
+    known = None if isinstance(model, Model) else _training_patients(Path(model))
+    if trained.takes_volumes:
+        from eosin.workflows.volumes.scoring import evaluate_volumes
+
+        if by or label or mpp or model_mpp:
+            raise EosinError("Volumes take no --by, --label, --mpp or --model-mpp. Leave them out.")
+        return evaluate_volumes(
+            trained, data, out, known, table, workers, patient=patient, site=site
+        )
+    trained = with_scale(trained, model_mpp)
     if trained.segments:
         from eosin.workflows.segmenting.evaluate_segmenter import evaluate_segmenter
 
@@ -69,7 +80,6 @@ def evaluate(
     cohort = as_rows(files, trained, mpp, workers)
     if by:
         read_groups(cohort, by)  # Fails now, not later.
-    known = None if isinstance(model, Model) else _training_patients(Path(model))
     patients = cohort.table["patient"].str.casefold()
     leaked = None if known is None else patients.isin(known).to_numpy()
     result = score_model(trained, cohort, mpp, workers, leaked, by)
@@ -87,23 +97,11 @@ def _training_patients(model: Path) -> set[str] | None:
     if not (model.is_dir() or model.name == MODEL_FILE):
         return None
     try:
-        summary = json.loads((folder / "metrics.json").read_bytes())
+        summary = json.loads((folder / METRICS_FILE).read_bytes())
         ids = summary.get("cross_validation", summary)["cohort"]["patient_ids"]
         return {name.casefold() for name in ids} or None
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return None
-
-
-def model_labels(cohort: Cohort, classes: Sequence[str]) -> pd.Series:
-    """The cohort's labels as the model spells them."""
-    spelling = {simplify(name): name for name in classes} | {name: name for name in classes}
-    known = {name: spelling.get(name) or spelling.get(simplify(name)) for name in cohort.classes}
-    if unknown := [name for name, found in known.items() if found is None]:
-        raise EosinError(
-            f"{cohort.root} has classes that the model does not: {some(unknown)}. It knows "
-            f"{some(classes, 20)}. Rename the folders, or give a --table with its names."
-        )
-    return cohort.table["label"].map(known)
 
 
 def score_model(
@@ -175,6 +173,7 @@ def _answers(
     model: Model, cohort: Cohort, mpp: float | None, workers: int | None, observe: Observer
 ) -> pd.DataFrame:
     if cohort.unit == "slide":
-        return predict(model, cohort.paths, mpp=mpp, workers=workers).drop(columns="path")
+        table = predict(model, cohort.paths, mpp=mpp, device=chosen_device(), workers=workers)
+        return table.drop(columns="path")
     sources = row_sources(cohort.root, cohort.table, cohort.unit)
     return answer_described(model, describe(model, sources, mpp, workers, observe=observe))

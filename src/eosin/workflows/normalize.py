@@ -13,9 +13,11 @@ from eosin.core.arrays import Matrix, PathLike, Pixels
 from eosin.core.atomic import atomic, write_atomically
 from eosin.core.errors import EosinError, count
 from eosin.core.prediction import FAILED, OK, SEPARATOR
-from eosin.core.units import MICRONS
+from eosin.core.slide_map import DAMAGED
+from eosin.core.units import dpi_of
 from eosin.io.files import RESULT_MARK
 from eosin.io.images import encode_image, read_image, read_scaled_image, reason_of
+from eosin.io.locks import exclusive
 from eosin.io.outputs import check_output
 from eosin.io.pyramid import TILE, write_pyramid
 from eosin.io.slide import TIFF_SUFFIXES, Slide, is_slide, open_slide
@@ -29,9 +31,10 @@ from eosin.workflows.common.inputs import check_options
 from eosin.workflows.common.mirror import plan_mirror
 
 TABLE = "normalized.csv"
-UNCHANGED, DAMAGED = "unchanged", "damaged tiles"
+UNCHANGED = "unchanged"
 
 
+@exclusive
 def normalize(
     inputs: PathLike | Iterable[PathLike],
     out: PathLike,
@@ -103,7 +106,7 @@ def _copy_image(
     # Noise, which is most of a scan's bytes, gains little from harder compression.
     options: dict[str, Any] = {"compression": "tiff_deflate"} if is_tiff else {"compress_level": 1}
     if scale := stated or mpp:
-        options["dpi"] = (MICRONS["inch"] / scale,) * 2
+        options["dpi"] = (dpi_of(scale),) * 2
     restained = stain.transfer(rgb, source, profile)
     write_atomically(new, encode_image(restained, "TIFF" if is_tiff else "PNG", **options))
     return source.flags

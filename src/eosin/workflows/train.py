@@ -13,8 +13,10 @@ from eosin.core.cohort import Cohort
 from eosin.core.errors import EosinError
 from eosin.core.prediction import Prediction
 from eosin.io.layout import MODEL_FILE, RUN_FILES, VALIDATION_FILE
+from eosin.io.locks import exclusive
 from eosin.io.outputs import check_output
 from eosin.io.tables import write_table
+from eosin.io.volume_files import holds_volumes
 from eosin.model.file import load, save
 from eosin.model.model import Model
 from eosin.model.recipe import Settings, load_recipe
@@ -29,7 +31,7 @@ from eosin.workflows.classifying.extraction import describe
 from eosin.workflows.classifying.groups import read_groups, score_groups
 from eosin.workflows.classifying.importance import explain_features, feature_warnings, keep_held_out
 from eosin.workflows.classifying.scoring import score, write_result
-from eosin.workflows.classifying.study import audit_rows, read_study
+from eosin.workflows.classifying.training_data import audit_rows, read_training_data
 from eosin.workflows.classifying.validation import (
     Fold,
     gather,
@@ -47,11 +49,13 @@ from eosin.workflows.common.results import (
     split_caveat,
     staged_run,
 )
-from eosin.workflows.common.splits import Split, image_split, make_split
+from eosin.workflows.common.splits import TEST, VALIDATION, Split, image_split, make_split
 from eosin.workflows.evaluate import score_model
 from eosin.workflows.retrieval.cases import save_cases
+from eosin.workflows.segmenting.choosing import choose_recipe
 
 
+@exclusive
 def train(
     data: Cohort | PathLike,
     out: PathLike | None = None,
@@ -82,10 +86,12 @@ def train(
     figures and predictions are written there.
     """
     check_options(mpp, device, workers)
+    if recipe == "default" and not isinstance(data, Cohort) and holds_volumes(Path(data)):
+        recipe = "unet3d"
+    if recipe == "default" and not (label or by or positive or sensitivity):
+        recipe = choose_recipe(data, mpp, table=table, patient=patient, site=site)
     unfitted = load_recipe(recipe, settings)
     if unfitted.segments:
-        from eosin.workflows.segmenting.train_segmenter import train_segmenter
-
         if label or by or positive or sensitivity:
             raise EosinError(
                 f"'{unfitted.recipe}' finds objects. Leave out --label, --by, --positive and "
@@ -94,6 +100,12 @@ def train(
         given: dict[str, Any] = {"table": table, "patient": patient, "site": site, "mpp": mpp}
         given |= {"split": split, "folds": folds, "test": test, "test_table": test_table}
         given |= {"seed": seed, "workers": workers, "overwrite": overwrite, "caveats": caveats}
+        if unfitted.takes_volumes:
+            from eosin.workflows.volumes.training import train_volumes
+
+            return train_volumes(unfitted, data, out, **given)
+        from eosin.workflows.segmenting.train_segmenter import train_segmenter
+
         return train_segmenter(unfitted, data, out, **given)
     asked: dict[str, Any] = {"positive": positive, "sensitivity": sensitivity}
     if asked := {key: value for key, value in asked.items() if value is not None}:
@@ -101,21 +113,22 @@ def train(
     if out is not None:
         check_output(Path(out), RUN_FILES, overwrite)
     columns: dict[str, Any] = {"table": table, "label": label, "patient": patient, "site": site}
-    study = read_study(unfitted, data, mpp, workers, test=test, test_table=test_table, **columns)
-    make_split(study.cohort, split, folds, seed, study.cohort.file_rows)  # Fails now, not later.
+    read = read_training_data(
+        unfitted, data, mpp, workers, test=test, test_table=test_table, **columns
+    )
+    make_split(read.cohort, split, folds, seed, read.cohort.file_rows)  # Fails now, not later.
     if by:
-        read_groups(study.test or study.cohort, by)
+        read_groups(read.test or read.cohort, by)
 
-    surveyor = start_survey(study.cohort, study.test)
-    dataset = load_dataset(study.cohort, study.recipe, mpp, workers, seed, surveyor.observe)
+    surveyor = start_survey(read.cohort, read.test)
+    dataset = load_dataset(read.cohort, read.recipe, mpp, workers, seed, surveyor.observe)
     cohort = dataset.cohort
     for line in cohort.omissions(only_failed=True):
-        if line not in study.cohort.omissions():
-            log.warning("%s", line)
-    examined, copies = audit_rows(cohort, study.test, workers, surveyor)
+        log.warning("%s", line)
+    examined, copies = audit_rows(cohort, read.test, workers, surveyor)
     plan = make_split(cohort, split, folds, seed, copies)
     beside = image_split(cohort, plan, seed, copies, dataset.model.trains_networks)
-    model, (validated, by_image) = validate(dataset, plan, beside, study=keep_held_out)
+    model, (validated, by_image) = validate(dataset, plan, beside, keep=keep_held_out)
     model = remember(model, examined.own.glances)
     model = replace(model, about={**model.about, "synthetic": cohort.is_synthetic})
     held_out = gather(validated, model.classes)
@@ -129,19 +142,18 @@ def train(
         copies,
         findings,
         caveats,
-        None if study.test else by,
+        None if read.test else by,
     )
     validation = result.predictions
-    if study.test is not None:
-        leaked = examined.leaked[study.test.file_rows]
-        result = joined(result, score_model(model, study.test, mpp, workers, leaked, by))
+    if read.test is not None:
+        leaked = examined.leaked[read.test.file_rows]
+        result = joined(result, score_model(model, read.test, mpp, workers, leaked, by))
     if out is not None:
         with staged_run(Path(out)) as folder:
             _save_and_check(model, dataset, folder / MODEL_FILE)
-            write_result(folder, result, study.test or cohort)
-            if cohort.unit != "slide":
-                save_cases(folder, model, dataset, copies, patient)
-            if study.test is not None:
+            write_result(folder, result, read.test or cohort)
+            save_cases(folder, model, dataset, copies, patient)
+            if read.test is not None:
                 write_table(validation, folder / VALIDATION_FILE)
     return result
 
@@ -163,7 +175,7 @@ def _validated(
         parts = {
             name: Prediction(model.classes, rows) for name, rows in held_out.table.groupby("fold")
         }
-        held_out, extra = parts["test"], {"validation": score(parts["validation"], model, copies)}
+        held_out, extra = parts[TEST], {VALIDATION: score(parts[VALIDATION], model, copies)}
     if by_image:
         rows = gather(by_image, model.classes).table
         extra["by_image"] = {

@@ -8,7 +8,7 @@ import numpy as np
 from eosin.core.arrays import Indices, Matrix
 from eosin.core.samples import Samples
 from eosin.core.steps import Classifier
-from eosin.learn.folds import inner_folds, spread_sample
+from eosin.learn.folds import few_rows, inner_folds
 from eosin.learn.head import Head
 from eosin.learn.kernels import BLOCK_ROWS, class_scores
 from eosin.learn.layers import forward, layers_state
@@ -97,7 +97,7 @@ class DotSVM(Classifier):
             return self
         from eosin.learn.search import maximise
 
-        few = samples.take(spread_sample(samples.labels, self.tuning_rows, samples.seed))
+        few = few_rows(samples, self.tuning_rows)
         folds = [(few.take(fit), few.take(score)) for fit, score in inner_folds(few)]
         names = ("C", "gamma") if self.kernel == "sigmoid" else ("C",)
 

@@ -8,7 +8,7 @@ import numpy as np
 from eosin.core.arrays import Matrix
 from eosin.core.samples import Samples
 from eosin.core.steps import Classifier
-from eosin.learn.folds import spread_sample
+from eosin.learn.folds import few_rows
 from eosin.learn.kernels import squared_distances
 from eosin.learn.moments import mean_row
 
@@ -28,7 +28,7 @@ class Neighbours(Classifier):
         self.require(self.most_rows >= 10, "most_rows must be 10 or more")
 
     def fit(self, samples: Samples) -> Self:
-        few = samples.take(spread_sample(samples.labels, self.most_rows, samples.seed))
+        few = few_rows(samples, self.most_rows)
         # In the cohort's order, the rows would show which belong to one patient.
         few = few.take(np.random.default_rng(samples.seed).permutation(len(few)))
         centre = mean_row(few)

@@ -10,7 +10,7 @@ from eosin.core.arrays import Indices, Matrix
 from eosin.core.samples import Samples
 from eosin.core.steps import Transform
 from eosin.learn.classifiers.gaussian import discriminants
-from eosin.learn.folds import spread_sample
+from eosin.learn.folds import few_rows
 from eosin.learn.moments import centred_rows, column_squares, residuals, variance_ratios
 
 MOST_ROWS = 5000
@@ -18,15 +18,9 @@ MOST_ROWS = 5000
 BLOCK_COLUMNS = 512
 
 
-def few_rows(samples: Samples, most: int = MOST_ROWS) -> Samples:
-    if len(samples) <= most:
-        return samples
-    return samples.take(spread_sample(samples.labels, most, samples.seed))
-
-
 def unit_columns(samples: Samples) -> Matrix:
     """(columns, rows), whose dot products are correlations. A constant column is all 0."""
-    rows = centred_rows(few_rows(samples))[1]
+    rows = centred_rows(few_rows(samples, MOST_ROWS))[1]
     lengths = np.sqrt(column_squares(rows)).clip(1e-30)
     return np.ascontiguousarray((rows / lengths.astype(np.float32)).T)
 
@@ -119,7 +113,7 @@ class RecursiveElimination(Selector):
 
     def choose(self, samples: Samples) -> Indices:
         kept = by_relevance(samples)[0]
-        _, means, rows = residuals(few_rows(samples))
+        _, means, rows = residuals(few_rows(samples, MOST_ROWS))
         spreads = np.sqrt(column_squares(rows) + column_squares(means) / len(means)).clip(1e-30)
         means, rows = (np.divide(part, spreads, dtype=np.float32) for part in (means, rows))
         while len(kept) > self.keep:

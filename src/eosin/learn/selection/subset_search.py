@@ -10,10 +10,10 @@ import numpy as np
 from eosin.core.arrays import Indices, Mask, Matrix
 from eosin.core.samples import Samples
 from eosin.learn.classifiers.gaussian import SHRINKAGE
-from eosin.learn.folds import inner_folds
+from eosin.learn.folds import few_rows, inner_folds
 from eosin.learn.moments import class_shares, least_variance, residuals
 from eosin.learn.scaling import Scale
-from eosin.learn.selection.ranking import Mrmr, Selector, few_rows
+from eosin.learn.selection.ranking import Mrmr, Selector
 
 SEARCH_ROWS = 2000
 COLUMN_COST = 0.01

@@ -13,11 +13,11 @@ from eosin.core.prediction import Prediction
 from eosin.learn.doubts import contradicted
 from eosin.learn.folds import make_folds
 from eosin.learn.shortcuts import by_category, by_measurements, measure_shortcut
+from eosin.report.audit import DOUBTFUL
 from eosin.report.wording import percent
 from eosin.workflows.common.splits import DEFAULT_FOLDS, link
 
 TEST_SET = "--test"
-DOUBTFUL = "likely wrong label"
 WHOLESALE_SHARE, WHOLESALE_IMAGES = 0.25, 4
 COLOUR_SKILL, OTHER_INFORMEDNESS = 0.8, 0.5
 """Tissues do differ in colour, so it must nearly suffice before it is called a shortcut."""

@@ -34,7 +34,7 @@ class HeldOut(NamedTuple):
 
 
 def keep_held_out(model: Model, values: Matrix, labels: Indices) -> HeldOut | None:
-    """The `study` for `validate`. A network's features have no names to report."""
+    """The `keep` for `validate`. A network's features have no names to report."""
     is_named = model.role("features") and not model.role("pooling")
     return HeldOut(model.head, values, labels) if is_named else None
 
@@ -42,8 +42,8 @@ def keep_held_out(model: Model, values: Matrix, labels: Indices) -> HeldOut | No
 def explain_features(
     dataset: Dataset, model: Model, folds: Sequence[Fold], groups: Indices
 ) -> dict[str, Any] | None:
-    """The summary's `features`, from folds that were studied by `keep_held_out`."""
-    held: list[HeldOut] = [fold.extra for fold in folds]
+    """The summary's `features`, from folds that were shown to `keep_held_out`."""
+    held: list[HeldOut] = [fold.kept for fold in folds]
     if held[0] is None:
         return None
     rows = np.concatenate([fold.held_out.index for fold in folds])

@@ -1,8 +1,8 @@
 """Fitting a recipe in every fold, and on everything."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,9 @@ from eosin.workflows.classifying.answers import answer
 from eosin.workflows.classifying.dataset import Dataset
 from eosin.workflows.common.splits import Split
 
+Keep: TypeAlias = Callable[[Model, Matrix, Indices], Any]
+"""Is shown a fold's model, and its held-out features and labels."""
+
 FIT_BYTES = 3_000_000_000
 """Roughly what the fits that run at once may hold together."""
 
@@ -27,41 +30,42 @@ class Fold:
     held_out: pd.DataFrame
     """A row of `predictions.csv` for each scored image, indexed by its row in the cohort."""
     facts: dict[str, Any]
-    extra: Any = None
+    kept: Any = None
+    """What `Keep` gave."""
 
 
 def fit_fold(
     dataset: Dataset,
     groups: Indices,
-    name: str,
     rows: Mask,
-    scored: Mask,
-    study: Callable[[Model, Matrix, Indices], Any] | None = None,
-) -> tuple[Model, Fold]:
-    """Fit on `rows` and predict `scored`. `study` gets the model and those features and labels."""
-    table = dataset.cohort.table
+    scored: Mapping[str, Mask],
+    keep: Keep | None = None,
+) -> tuple[Model, list[Fold]]:
+    """Fit once on `rows`, and predict each named set of other rows."""
     model, samples, values = dataset.samples(rows, groups)
     model = model.fit(samples)
-    held = np.flatnonzero(scored)
-    if not len(held):
-        return model, Fold(name, pd.DataFrame(), {})
-    described = dataset.described.take(held)
-    # Declining the hard images would flatter the figures.
-    answers = answer(model, values[held], described.flags, may_decline=False).set_axis(held)
-    if (threshold := model.head.decision.threshold) is not None:
-        answers["threshold"] = threshold
-    known = dataset.cohort.identify(name).loc[held]
-    facts = {
-        "fold": name,
-        "fitted_on": int(rows.sum()),
-        "scored": len(held),
-        "accuracy": float((known["label"] == answers["predicted"]).mean()),
-        "lacks": sorted(set(model.classes) - set(table["label"][rows])),
-        "search": search_history(model),
-        "learning": learning_history(model),
-    }
-    extra = study(model, values[held], dataset.labels[held]) if study else None
-    return model, Fold(name, pd.concat([known, answers], axis=1), facts, extra)
+    lacks = sorted(set(model.classes) - set(dataset.cohort.table["label"][rows]))
+
+    def fold(name: str, held: Indices) -> Fold:
+        flags = dataset.described.take(held).flags
+        # Declining the hard images would flatter the figures.
+        answers = answer(model, values[held], flags, may_decline=False).set_axis(held)
+        if (threshold := model.head.decision.threshold) is not None:
+            answers["threshold"] = threshold
+        known = dataset.cohort.identify(name).loc[held]
+        facts = {
+            "fold": name,
+            "fitted_on": int(rows.sum()),
+            "scored": len(held),
+            "accuracy": float((known["label"] == answers["predicted"]).mean()),
+            "lacks": lacks,
+            "search": search_history(model),
+            "learning": learning_history(model),
+        }
+        kept = keep(model, values[held], dataset.labels[held]) if keep else None
+        return Fold(name, pd.concat([known, answers], axis=1), facts, kept)
+
+    return model, [fold(name, np.flatnonzero(held)) for name, held in scored.items()]
 
 
 def fits_at_once(dataset: Dataset) -> int:
@@ -71,31 +75,29 @@ def fits_at_once(dataset: Dataset) -> int:
 
 
 def validate(
-    dataset: Dataset, *splits: Split, study: Callable[[Model, Matrix, Indices], Any] | None = None
+    dataset: Dataset, *splits: Split, keep: Keep | None = None
 ) -> tuple[Model, list[list[Fold]]]:
     """The model fitted on everything, and the folds of each split.
 
-    The first split also groups the final model's inner folds, and its folds are passed to `study`.
+    The first split also groups the final model's inner folds, and its folds are shown to `keep`.
     """
-    everything = np.ones(len(dataset.cohort), bool)
-    jobs = [(splits[0], "", everything, ~everything)]
-    jobs += [(split, name, *sides) for split in splits for name, sides in split.folds.items()]
+    jobs: list[tuple[Split, Mask, dict[str, Mask]]]
+    jobs = [(splits[0], np.ones(len(dataset.cohort), bool), {})]
+    jobs += [(split, *sides) for split in splits for sides in split.fits]
 
-    def fit(job: tuple[Split, str, Mask, Mask]) -> Model | Fold:
-        split, name, rows, scored = job
-        studied = study if split is splits[0] else None
-        model, fold = fit_fold(dataset, split.groups, name, rows, scored, studied)
-        return fold if name else model
+    def fit(job: tuple[Split, Mask, dict[str, Mask]]) -> Model | list[Fold]:
+        split, rows, scored = job
+        own = keep if split is splits[0] else None
+        model, folds = fit_fold(dataset, split.groups, rows, scored, own)
+        return folds if scored else model
 
     if dataset.model.trains_networks:  # Each takes every core, and shows its own progress.
-        log.info(
-            "Training a network on all the images, then one for each of %d folds.", len(jobs) - 1
-        )
+        log.info("Training a network on all the images, then %d more to validate.", len(jobs) - 1)
         done: Any = iter([fit(job) for job in jobs])
     else:
         results = parallel_map(fit, jobs, dataset.workers, most=fits_at_once(dataset))
         done = iter(list(track(results, "Fitting", len(jobs))))
-    return next(done), [[next(done) for _ in split.folds] for split in splits]
+    return next(done), [[fold for _ in split.fits for fold in next(done)] for split in splits]
 
 
 def gather(folds: list[Fold], classes: tuple[str, ...]) -> Prediction:

@@ -35,6 +35,13 @@ class Split:
         return tuple(name for name in self.folds if name != VALIDATION)
 
     @property
+    def fits(self) -> list[tuple[Mask, dict[str, Mask]]]:
+        """The rows of each fit, and the folds that it scores. A holdout's two share one."""
+        if self.kind == "holdout":
+            return [(self.folds[TEST][0], {name: held for name, (_, held) in self.folds.items()})]
+        return [(fit, {name: held}) for name, (fit, held) in self.folds.items()]
+
+    @property
     def figure(self) -> str:
         """What the figures are called."""
         return {"patient": "new patients", "site": "new sites"}.get(self.kind, "per image")
@@ -104,7 +111,7 @@ def image_split(
 ) -> Split:
     """Enough folds by image to show, beside an honest split, what that protocol would claim."""
     if split.kind not in ("patient", "site") or cohort.unit != "image":
-        return replace(split, folds={})
+        return Split("image", split.groups, {})
     by_image = make_split(cohort, "image", None, seed, copies)
     needed = math.ceil(len(by_image.folds) * min(1, BY_IMAGE_ROWS / len(cohort)))
     return replace(by_image, folds=dict(list(by_image.folds.items())[: 1 if is_costly else needed]))

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from eosin.core.arrays import Indices, PathLike
 from eosin.core.cohort import Cohort
 from eosin.core.errors import EosinError, did_you_mean, some
 from eosin.core.prediction import Prediction
-from eosin.metrics.classes import guess_order
 from eosin.metrics.classification import score_classes
 from eosin.metrics.intervals import Estimate
 from eosin.model.model import Model
@@ -21,13 +19,12 @@ from eosin.runtime.cache import fingerprint
 from eosin.workflows.auditing.findings import Examination, start_survey
 from eosin.workflows.classifying.dataset import Dataset, load_dataset
 from eosin.workflows.classifying.groups import read_groups
-from eosin.workflows.classifying.study import audit_rows, read_study
+from eosin.workflows.classifying.training_data import audit_rows, read_training_data
 from eosin.workflows.classifying.validation import fit_fold, fits_at_once
 from eosin.workflows.common.sources import read_sample
 from eosin.workflows.common.splits import Split, link, make_split
 from eosin.workflows.comparison.judge import SCORE, Contest, Judge, Terms, Trial, model_bytes
 from eosin.workflows.slides.slide_cohorts import suit_recipe
-from eosin.workflows.train import train
 
 METRICS = ("accuracy", "balanced_accuracy")
 COLUMNS = (*METRICS, "sensitivity", "specificity", "precision", "f1", "mcc", "kappa", "roc_auc")
@@ -41,7 +38,6 @@ TIMED_SECONDS = 0.2
 @dataclass(frozen=True, eq=False)
 class ClassifierJudge(Judge):
     contest: Contest
-    data: Cohort | PathLike
     terms: Terms
     plan: Split
     first: Dataset
@@ -67,11 +63,9 @@ class ClassifierJudge(Judge):
 
     def trial(self, prepared: Dataset, recipe: Model, fold: str) -> Trial:
         dataset = replace(prepared, model=_with_head(prepared.model, recipe))
-        rows, scored = self.plan.folds[fold]
-        # A holdout has its own part to choose on, which the same fit scores.
-        choosing = self.plan.folds.get("validation", (rows, scored & False))[1]
+        rows, scored = next(sides for sides in self.plan.fits if fold in sides[1])
         start = time.thread_time()
-        model, fitted = fit_fold(dataset, self.plan.groups, fold, rows, scored | choosing)
+        model, (*choosing, fitted) = fit_fold(dataset, self.plan.groups, rows, scored)
         seconds = time.thread_time() - start
         if epochs := fitted.facts["learning"]:  # By the clock, and with any resumed epochs.
             seconds = epochs[-1]["seconds"]
@@ -79,32 +73,27 @@ class ClassifierJudge(Judge):
         table = fitted.held_out[["label", "predicted", *(f"p_{name}" for name in model.classes)]]
         table = table.assign(**{SCORE: (table["label"] == table["predicted"]).astype(float)})
         confusion = np.array(model.about.get("inner_confusion", [[0]]))
-        if choosing.any():
-            part = Prediction(model.classes, table[choosing[table.index]])
+        if choosing:  # A holdout has its own part to choose on.
+            part = Prediction(model.classes, choosing[0].held_out)
             confusion = np.zeros((len(model.classes),) * 2)
             np.add.at(confusion, (part.labels, part.predicted), 1)
         is_timed = fold == self.contest.folds[0] and not model.role("pooling")
         ms = _ms_per_image(model, dataset) if is_timed else None
         inner = _from_confusion(confusion, self.contest.metric)
-        return Trial(table[scored[table.index]], seconds, ms, model_bytes(model), inner)
+        return Trial(table, seconds, ms, model_bytes(model), inner)
 
     def metrics(self, table: pd.DataFrame) -> dict[str, Estimate]:
         model = replace(self.first.model, classes=self.contest.cohort.classes)
-        order = model.head.decision.order or guess_order(model.classes)
         groups = self.contest.groups[table.index]
-        found = score_classes(Prediction(model.classes, table), groups, model.positive, order)
+        found = score_classes(Prediction(model.classes, table), groups, model.positive, model.order)
         names = (*COLUMNS, "weighted_kappa")
         return {name: found["metrics"][name] for name in names if name in found["metrics"]}
-
-    def train(self, recipe: Model, out: Path | None, caveats: Sequence[str]) -> Any:
-        options: dict[str, Any] = self.terms.training | {"by": self.terms.by}
-        return train(self.data, out, recipe=recipe, caveats=caveats, overwrite=True, **options)
 
 
 def judge_classifiers(data: Cohort | PathLike, recipes: Sequence[Model], terms: Terms) -> Judge:
     if (metric := terms.metric) not in (None, *METRICS):
         raise EosinError(f"--metric '{metric}' is unknown. {did_you_mean(str(metric), METRICS)}")
-    cohort = read_study(recipes[0], data, terms.mpp, terms.workers, **terms.columns).cohort
+    cohort = read_training_data(recipes[0], data, terms.mpp, terms.workers, **terms.columns).cohort
     for recipe in recipes:
         recipe.head.check(cohort.classes)
     if cohort.unit == "tile" and len({(r.tiling, bool(r.role("pooling"))) for r in recipes}) > 1:
@@ -119,8 +108,7 @@ def judge_classifiers(data: Cohort | PathLike, recipes: Sequence[Model], terms: 
     cohort, labels, digests = first.cohort, first.labels, first.described.digests
     plan = make_split(cohort, terms.split, terms.folds, terms.seed, copies)
 
-    names = tuple(name for name in plan.folds if name != "validation")
-    scored = np.any([plan.folds[name][1] for name in names], axis=0)
+    scored = np.any([plan.folds[name][1] for name in plan.scored], axis=0)
     sizes = np.bincount(labels)
     metric = metric or METRICS[int(sizes.max() > UNEVEN * sizes.min())]
     weights = 1 / np.bincount(labels, scored).clip(1)[labels] if metric != "accuracy" else None
@@ -129,8 +117,8 @@ def judge_classifiers(data: Cohort | PathLike, recipes: Sequence[Model], terms: 
     )
     groups = link(cohort.table["patient"], copies)
     warnings = (*plan.warnings, *_never_learned(cohort, plan), *examined.findings().warnings)
-    contest = Contest(cohort, metric, plan.kind, names, groups, identity, weights, warnings)
-    return ClassifierJudge(contest, data, terms, plan, first, _feature_key(recipe))
+    contest = Contest(cohort, metric, plan.kind, plan.scored, groups, identity, weights, warnings)
+    return ClassifierJudge(contest, terms, plan, first, _feature_key(recipe))
 
 
 def _load(cohort: Cohort, recipe: Model, terms: Terms, *observe: Any) -> Dataset:

@@ -1,9 +1,7 @@
 """What `compare` needs to know of a task: the images, the folds, and how to try a recipe."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -27,15 +25,8 @@ class Terms:
     columns: dict[str, Any]
     """`table`, `label`, `patient` and `site`, as `read_cohort` takes them."""
     mpp: float | None
-    device: str
     workers: int | None
     by: str | None = None
-
-    @property
-    def training(self) -> dict[str, Any]:
-        """Those that `train` takes."""
-        names = ("split", "folds", "seed", "mpp", "device", "workers")
-        return {name: getattr(self, name) for name in names} | self.columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,10 +90,6 @@ class Judge(ABC):
     @abstractmethod
     def metrics(self, table: pd.DataFrame) -> dict[str, Estimate]:
         """A recipe's columns in the ranking, the contest's metric among them, from its trials."""
-
-    @abstractmethod
-    def train(self, recipe: Model, out: Path | None, caveats: Sequence[str]) -> Any:
-        """Train the winner as `eosin train` would, with `caveats` among its warnings."""
 
 
 def model_bytes(model: Model) -> int:

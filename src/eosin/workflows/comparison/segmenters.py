@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -20,14 +20,13 @@ from eosin.metrics.intervals import Estimate
 from eosin.metrics.segmentation import mask_metrics
 from eosin.model.model import Model
 from eosin.runtime.cache import fingerprint
-from eosin.segment.base import Example
 from eosin.workflows.auditing.findings import examine
-from eosin.workflows.common.splits import Split, link, make_split
+from eosin.workflows.common.splits import VALIDATION, Split, link, make_split
 from eosin.workflows.comparison.judge import SCORE, Contest, Judge, Terms, Trial, model_bytes
-from eosin.workflows.segmenting.cases import Cases, judge
+from eosin.workflows.segmenting.cases import Cases
+from eosin.workflows.segmenting.fitting import Fitter, make_fitter
+from eosin.workflows.segmenting.judging import coarser, judge
 from eosin.workflows.segmenting.outlining import segmenter_of
-from eosin.workflows.segmenting.train_segmenter import fit_segmenter, read_examples
-from eosin.workflows.train import train
 
 METRICS = ("panoptic_quality", "aji", "dice", "jaccard", "mean_f1")
 """Means over images, so that recipes can be paired image by image. Points have only the last."""
@@ -37,41 +36,40 @@ COLUMNS = (*METRICS, "precision", "recall", "f1", "object_f1", "object_dice")
 @dataclass(frozen=True, eq=False)
 class SegmenterJudge(Judge):
     contest: Contest
-    data: Cohort | PathLike
-    terms: Terms
     cases: Cases
     plan: Split
+    seed: int
 
     def shares(self, recipe: Model) -> str:
-        step = segmenter_of(recipe)
-        return fingerprint(recipe.filters, step.mpp) if step.needs_training else ""
+        return fingerprint(recipe.settings()) if segmenter_of(recipe).needs_training else ""
 
-    def prepare(self, recipe: Model) -> list[Example]:
+    def prepare(self, recipe: Model) -> Fitter | None:
         if not segmenter_of(recipe).needs_training:
-            return []
-        cases, examples = read_examples(recipe, self.cases)
-        if len(cases.cohort) < len(self.cases.cohort):
-            lost = cases.cohort.omissions(only_failed=True)[-1]
+            return None
+        fitter = make_fitter(recipe, self.cases)
+        if len(fitter.cases.cohort) < len(self.cases.cohort):
+            lost = fitter.cases.cohort.omissions(only_failed=True)[-1]
             raise EosinError(f"It cannot use every image that the others use. {lost}")
-        return examples
+        return fitter
 
-    def trial(self, prepared: list[Example], recipe: Model, fold: str) -> Trial:
+    def trial(self, prepared: Fitter | None, recipe: Model, fold: str) -> Trial:
         fitting, scored = self.plan.folds[fold]
         start = time.thread_time()
-        model = fit_segmenter(recipe, prepared, fitting) if prepared else recipe
+        model = prepared.fit(fitting, self.plan.groups, self.seed) if prepared else recipe
         seconds, rows, ms = time.thread_time() - start, np.flatnonzero(scored), None
         if fold == self.contest.folds[0]:
             case, start = self.cases.read(rows[0]), time.thread_time()
             segmenter_of(model).segment(model.filter(case.rgb), case.mpp)
             ms = 1000 * (time.thread_time() - start)
         inner = None
-        if "validation" in self.plan.folds:  # A holdout has its own part to choose on.
-            choosing = np.flatnonzero(self.plan.folds["validation"][1])
+        if VALIDATION in self.plan.folds:  # A holdout has its own part to choose on.
+            choosing = np.flatnonzero(self.plan.folds[VALIDATION][1])
             inner = float(self._tallies(model, choosing)[SCORE].mean())
         return Trial(self._tallies(model, rows), seconds, ms, model_bytes(model), inner)
 
     def _tallies(self, model: Model, rows: Indices) -> pd.DataFrame:
-        table = pd.DataFrame([judge(model, self.cases.read(row)).tally for row in rows], rows)
+        verdicts = (judge(model, self.cases.read(row), self.cases.form) for row in rows)
+        table = pd.DataFrame([verdict.tally for verdict in verdicts], rows).fillna(0)
         return table.assign(**{SCORE: table[self.contest.metric]})
 
     def metrics(self, table: pd.DataFrame) -> dict[str, Estimate]:
@@ -83,17 +81,16 @@ class SegmenterJudge(Judge):
         found = score_tallies(tallies, figures, self.contest.groups[table.index])
         return {name: found[name] for name in COLUMNS if name in found}
 
-    def train(self, recipe: Model, out: Path | None, caveats: Sequence[str]) -> Any:
-        options = self.terms.training
-        return train(self.data, out, recipe=recipe, caveats=caveats, overwrite=True, **options)
-
 
 def judge_segmenters(data: Cohort | PathLike, recipes: Sequence[Model], terms: Terms) -> Judge:
-    kinds = [segmenter_of(recipe).kind for recipe in recipes]
+    steps = [segmenter_of(recipe) for recipe in recipes]
+    kinds = [step.kind for step in steps]
+    usual = max(steps, key=lambda step: (step.needs_scale, kinds.count(step.kind)))
     cohort = read_cohorts(data, test=None, test_table=None, labelled=False, **terms.columns)[0]
-    cases = Cases.find(cohort, max(kinds, key=kinds.count), terms.mpp, terms.workers)
+    cases = Cases.find(cohort, usual, terms.mpp, terms.workers)
     make_split(cases.cohort, terms.split, terms.folds, terms.seed)  # Fails now.
     cases, truths = cases.map("Reading images", _truth_digest)
+    cases = replace(cases, form=reduce(coarser, [step.gives for step in steps], cases.form))
     known = METRICS if cases.form == "masks" else METRICS[-1:]
     if (metric := terms.metric or known[0]) not in known:
         raise EosinError(
@@ -101,12 +98,15 @@ def judge_segmenters(data: Cohort | PathLike, recipes: Sequence[Model], terms: T
         )
     copies = examine(cases.cohort, None, terms.workers).copies
     plan = make_split(cases.cohort, terms.split, terms.folds, terms.seed, copies)
-    names = tuple(name for name in plan.folds if name != "validation")
     identity = fingerprint(cases.digests, truths, plan.folds, metric)
     groups = link(cases.cohort.table["patient"], copies)
-    contest = Contest(cases.cohort, metric, plan.kind, names, groups, identity, None, plan.warnings)
-    return SegmenterJudge(contest, data, terms, cases, plan)
+    contest = Contest(
+        cases.cohort, metric, plan.kind, plan.scored, groups, identity, None, plan.warnings
+    )
+    return SegmenterJudge(contest, cases, plan, terms.seed)
 
 
 def _truth_digest(_: int, case: Case) -> str:
-    return fingerprint(case.truth.boxes if isinstance(case.truth, Shapes) else case.truth, case.mpp)
+    names = [None if own is None else list(own) for own in (case.classes, case.values)]
+    places = case.truth.boxes if isinstance(case.truth, Shapes) else case.truth
+    return fingerprint(places, names, case.mpp)

@@ -17,6 +17,7 @@ from eosin.runtime.cache import fingerprint
 from eosin.runtime.cluster import cluster_map
 from eosin.runtime.parallel import parallel_map
 from eosin.runtime.progress import log, track
+from eosin.workflows.common.inputs import on_device
 from eosin.workflows.comparison.grid import Candidate
 from eosin.workflows.comparison.judge import Judge, Trial
 
@@ -29,6 +30,7 @@ def run_trials(
     saved: Path | None,
     workers: int | None,
     scheduler: str | None,
+    device: str,
 ) -> tuple[dict[str, list[Trial]], dict[str, str]]:
     """Each candidate's trials, and the reason for each that could not run.
 
@@ -56,11 +58,15 @@ def run_trials(
     firsts = [batch[0][0].model for batch in batches.values()]
     prepare = partial(_attempt, judge.prepare)
     # Here a batch's features are made only when its turn comes, so that one set is in memory.
-    shared = cluster_map(prepare, firsts, scheduler) if scheduler else map(prepare, firsts)
+    shared = (
+        cluster_map(on_device(device, prepare), firsts, scheduler)
+        if scheduler
+        else map(prepare, firsts)
+    )
     for number, (batch, prepared) in enumerate(zip(batches.values(), shared, strict=False), 1):
         label = f"Fitting, part {number} of {len(batches)}" if len(batches) > 1 else "Fitting"
         jobs = [(candidate.model, fold) for candidate, fold in batch]
-        results = track(_run(judge, prepared, jobs, workers, scheduler), label, len(jobs))
+        results = track(_run(judge, prepared, jobs, workers, scheduler, device), label, len(jobs))
         for result, (candidate, fold) in zip(results, batch, strict=True):
             if isinstance(result, EosinError):
                 refused.setdefault(candidate.name, str(result))
@@ -78,12 +84,13 @@ def _run(
     jobs: list[tuple[Model, str]],
     workers: int | None,
     scheduler: str | None,
+    device: str,
 ) -> Iterator[Trial | EosinError]:
     if isinstance(prepared, EosinError):
         return iter([prepared] * len(jobs))
     run = partial(_trial, judge, prepared)
     if scheduler:
-        return cluster_map(run, jobs, scheduler, _lost)
+        return cluster_map(on_device(device, run), jobs, scheduler, _lost)
     most = judge.at_once(prepared)
     return parallel_map(run, jobs, workers, most) if most else map(run, jobs)
 

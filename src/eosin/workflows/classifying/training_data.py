@@ -12,20 +12,19 @@ from eosin.io.cohort import read_cohorts
 from eosin.model.model import Model
 from eosin.workflows.auditing.findings import Examination, examine
 from eosin.workflows.auditing.survey import Surveyor
-from eosin.workflows.classifying.dataset import check_classes
-from eosin.workflows.evaluate import model_labels
+from eosin.workflows.classifying.dataset import check_classes, model_labels
 from eosin.workflows.slides.slide_cohorts import as_rows, is_annotated, suit_recipe
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class TrainingData:
     recipe: Model
     """Suited to the cohort's slides, if it has any."""
     cohort: Cohort
     test: Cohort | None
 
 
-def read_study(
+def read_training_data(
     recipe: Model,
     data: Cohort | PathLike,
     mpp: float | None,
@@ -35,7 +34,7 @@ def read_study(
     test: Cohort | PathLike | None = None,
     test_table: PathLike | pd.DataFrame | None = None,
     **columns: Any,
-) -> Study:
+) -> TrainingData:
     """`columns` are `label`, `patient` and `site`. They serve for both sets."""
     labelled = not is_annotated(data, recipe)
     files, test = read_cohorts(data, table, test, test_table, labelled=labelled, **columns)
@@ -46,7 +45,7 @@ def read_study(
     if test is not None:
         test = as_rows(test, replace(recipe, classes=cohort.classes), mpp, workers)
         model_labels(test, cohort.classes)
-    return Study(recipe, cohort, test)
+    return TrainingData(recipe, cohort, test)
 
 
 def audit_rows(
