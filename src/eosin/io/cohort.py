@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from eosin.io import names
 from eosin.io.files import find_images
 from eosin.io.matching import FILE_COLUMNS, Matched, match_files, match_patients
 from eosin.io.tables import cell_text, find_column, read_table, simplify
+from eosin.io.volume_files import refuse_nifti
 
 USUAL_COLUMNS = {
     "label": ("label", "class", "diagnosis", "category", "target"),
@@ -36,17 +38,19 @@ def read_cohort(
     patient: str | None = None,
     site: str | None = None,
     labelled: bool | None = True,
+    find: Callable[[Path], tuple[list[str], dict[str, str]]] = find_images,
 ) -> Cohort:
     """Find the images under `data`, with their labels, patients and sites. No pixel is read.
 
     `label`, `patient` and `site` each name a column of `table`, or else are a regular expression
     whose first group is read from the path relative to `data`. Without them, usual column names
     are tried, then file and folder names. With `labelled=False`, images need no label; with
-    None, they have labels if any are found.
+    None, they have labels if any are found. `find` lists the files, and those that it leaves out.
     """
     root = Path(data)
-    paths, left_out = find_images(root)
+    paths, left_out = find(root)
     if not paths:
+        refuse_nifti(left_out)
         others = f", only {some(left_out)}" if left_out else ""
         raise EosinError(
             f"{root} holds no images{others}. Give a folder of PNG, JPEG or TIFF files."

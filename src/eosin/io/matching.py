@@ -12,6 +12,7 @@ from eosin.core.errors import EosinError, some
 from eosin.io.images import IMAGE_SUFFIXES
 from eosin.io.slide import SLIDE_SUFFIXES
 from eosin.io.tables import simplify
+from eosin.io.volume_files import NIFTI
 
 FILE_COLUMNS = (
     *("path", "file", "filename", "filepath", "image", "imageid", "imagename", "imagepath"),
@@ -25,6 +26,8 @@ def _plain(name: str) -> str:
 
 
 def _stem(name: str) -> str:
+    if NIFTI.search(name):
+        return NIFTI.sub("", name)
     stem, dot, suffix = name.rpartition(".")
     return stem.removesuffix(".ome") if dot + suffix in IMAGE_SUFFIXES | SLIDE_SUFFIXES else name
 

@@ -8,6 +8,7 @@ EXTRAS = {
     "deep": ("torch", "timm", "transformers", "onnxscript"),
     "cluster": ("distributed",),
     "search": ("faiss",),
+    "volumes": ("SimpleITK",),
 }
 
 

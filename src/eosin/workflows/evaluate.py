@@ -14,6 +14,7 @@ from eosin.io.cohort import read_cohorts
 from eosin.io.layout import METRICS_FILE, MODEL_FILE, RESULT_FILES
 from eosin.io.locks import exclusive
 from eosin.io.outputs import check_output, staged
+from eosin.model.file import saved_at
 from eosin.model.model import Model
 from eosin.report.features import extra_sections
 from eosin.report.wording import headline
@@ -63,6 +64,8 @@ def evaluate(
             trained, data, out, known, table, workers, patient=patient, site=site
         )
     trained = with_scale(trained, model_mpp)
+    # For the viewer, which asks the model again.
+    facts = {"model": path} if (path := saved_at(model)) else {}
     if trained.segments:
         from eosin.workflows.segmenting.evaluate_segmenter import evaluate_segmenter
 
@@ -70,9 +73,8 @@ def evaluate(
             raise EosinError(
                 f"'{trained.recipe}' finds objects. Leave out --by: it is for classifiers."
             )
-        return evaluate_segmenter(
-            trained, data, out, table=table, patient=patient, site=site, mpp=mpp, workers=workers
-        )
+        given: dict[str, Any] = {"table": table, "patient": patient, "site": site, "facts": facts}
+        return evaluate_segmenter(trained, data, out, mpp=mpp, workers=workers, **given)
     columns: dict[str, Any] = {"label": label, "patient": patient, "site": site}
     files = read_cohorts(
         data, table, None, None, labelled=not is_annotated(data, trained), **columns
@@ -83,8 +85,7 @@ def evaluate(
     patients = cohort.table["patient"].str.casefold()
     leaked = None if known is None else patients.isin(known).to_numpy()
     result = score_model(trained, cohort, mpp, workers, leaked, by)
-    if not isinstance(model, Model):
-        result.summary["model"] = str(Path(model).resolve())
+    result.summary.update(facts)
     if out is not None:
         with staged(Path(out)) as folder:
             write_result(folder, result, cohort)

@@ -14,6 +14,7 @@ from eosin.io.ledger import Row
 from eosin.io.locks import exclusive
 from eosin.io.slide import Slide, is_slide, open_slide
 from eosin.io.tables import write_table
+from eosin.model.file import saved_at
 from eosin.model.model import Model
 from eosin.workflows.classifying.answers import answer_described
 from eosin.workflows.classifying.extraction import describe
@@ -77,9 +78,8 @@ def predict(
             answers = pd.DataFrame(columns=[*columns, "plausible", "error"])
         table = join_rows(listed, answers, jobs, run.rows(jobs, scheduler))
         if out is not None:
-            is_saved = not isinstance(model, Model) and Path(model).exists()
             about = {
-                "model": str(Path(str(model)).resolve()) if is_saved else None,
+                "model": saved_at(model),
                 "recipe": trained.recipe,
                 "mpp": mpp,
                 "model_mpp": model_mpp,

@@ -94,6 +94,12 @@ def refuse_volumes(model: Model) -> None:
 def with_scale(model: Model, model_mpp: float | None) -> Model:
     """The model, told the scale of the images that it was trained on."""
     check_mpp(model_mpp, "--model-mpp")
+    if (
+        model_mpp
+        and model.segments
+        and getattr(step := model.role("segmenter")[0], "unit", "") == "px"
+    ):
+        return model.with_steps(segmenter=[replace(step, unit="um", mpp=step.mpp * model_mpp)])
     own = model.role("segmenter")[0].mpp if model.segments else model.tiling.mpp
     if model_mpp is None or (own is not None and zoom(own, model_mpp) == 1):
         return model

@@ -1,0 +1,1 @@
+"""`train`, `evaluate` and `predict` for CT and MRI volumes."""
