@@ -56,6 +56,7 @@ def test_commas_part_values_only_outside_brackets_and_quotes():
         ({"grid": {"classifier": "knn"}}, "Give a list"),
         ({"grid": {"classifier.C": range(1, 10**4)}}, "the most is 200"),
         ({"recipes": ["default", "nuclei"]}, "cannot be ranked together"),
+        ({"recipes": ["unet3d", "nuclei"]}, "is for CT and MRI volumes"),
         ({"study": "inception"}, "no study 'inception'"),
         ({"grid": GRID, "metric": "acuracy"}, "Did you mean 'accuracy'"),
     ],

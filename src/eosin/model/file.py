@@ -88,6 +88,13 @@ def load(path: PathLike) -> Model:
     )
 
 
+def saved_at(model: Model | PathLike) -> str | None:
+    """Where a model that a verb was given can be found again, if it is a file or a run."""
+    if isinstance(model, Model) or not model_file(Path(model)).is_file():
+        return None
+    return str(Path(model).resolve())
+
+
 def _sum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 

@@ -34,7 +34,7 @@ from eosin.report.standings import verdict
 from eosin.runtime.cluster import cluster_map
 from eosin.runtime.progress import log
 from eosin.workflows.classifying.groups import read_groups
-from eosin.workflows.common.inputs import check_options, chosen_device
+from eosin.workflows.common.inputs import check_options, chosen_device, refuse_volumes
 from eosin.workflows.common.results import Result, omitted, staged_run
 from eosin.workflows.comparison.classifiers import judge_classifiers
 from eosin.workflows.comparison.grid import Candidate, Grid, list_candidates, read_grid
@@ -198,6 +198,8 @@ def _judge(data: Cohort | PathLike, candidates: Sequence[Candidate], terms: Term
             "be ranked together. Compare each kind on its own."
         )
     recipes = [candidate.model for candidate in candidates]
+    for recipe in recipes:
+        refuse_volumes(recipe)
     if recipes[0].segments:
         from eosin.workflows.comparison.segmenters import judge_segmenters
 

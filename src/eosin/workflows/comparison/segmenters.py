@@ -13,6 +13,7 @@ from eosin.core.arrays import Indices, PathLike
 from eosin.core.cohort import Cohort
 from eosin.core.errors import EosinError, did_you_mean
 from eosin.core.shapes import Shapes
+from eosin.deep.finder import Finder
 from eosin.io.cohort import read_cohorts
 from eosin.io.truth import Case
 from eosin.metrics.detection import detection_rates, score_tallies
@@ -52,11 +53,17 @@ class SegmenterJudge(Judge):
             raise EosinError(f"It cannot use every image that the others use. {lost}")
         return fitter
 
+    def at_once(self, prepared: Fitter | None) -> int:
+        is_network = prepared and isinstance(segmenter_of(prepared.recipe), Finder)
+        return 0 if is_network else super().at_once(prepared)
+
     def trial(self, prepared: Fitter | None, recipe: Model, fold: str) -> Trial:
         fitting, scored = self.plan.folds[fold]
-        start = time.thread_time()
+        # A network trains on many threads, so it is timed by the clock.
+        now = time.thread_time if self.at_once(prepared) else time.monotonic
+        start = now()
         model = prepared.fit(fitting, self.plan.groups, self.seed) if prepared else recipe
-        seconds, rows, ms = time.thread_time() - start, np.flatnonzero(scored), None
+        seconds, rows, ms = now() - start, np.flatnonzero(scored), None
         if fold == self.contest.folds[0]:
             case, start = self.cases.read(rows[0]), time.thread_time()
             segmenter_of(model).segment(model.filter(case.rgb), case.mpp)
