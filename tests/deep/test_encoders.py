@@ -102,11 +102,11 @@ def test_a_network_too_large_for_a_graph_is_stored_in_bytes(torch, monkeypatch):
     )
     expected = backbone(torch.from_numpy(images)).detach().numpy()
     monkeypatch.setattr(export, "MAX_GRAPH_BYTES", 400_000)
-    graph = export.export(backbone, 32, "wide")
+    graph = export.export(backbone, images.repeat(3, 0), "wide")
     assert len(graph) < 400_000 and np.allclose(Network(graph)(images), expected, atol=0.02)
     monkeypatch.setattr(export, "MAX_GRAPH_BYTES", 100_000)
     with pytest.raises(EosinError, match="over 2 GB"):
-        export.export(backbone, 32, "wide")
+        export.export(backbone, images.repeat(3, 0), "wide")
 
 
 @pytest.mark.parametrize(

@@ -17,18 +17,19 @@ from eosin.metrics.segmentation import agreement, dice
 from eosin.runtime.parallel import parallel_map
 from eosin.runtime.progress import log
 from eosin.segment.base import Segmenter
-from eosin.segment.objects import Form, Objects
+from eosin.segment.objects import Objects
 
 LARGEST_NUCLEUS_UM = 20
 """As a diameter."""
 FRAME_UNITS = 1000
 """The length of a frame's longer side, in the units of its scale."""
 MOST_CLASSES = 64
+LEAST_SCORE = 0.02
 CHECKED_PIXELS, MOST_LOSS = 4_000_000, 0.005
 
 
 def pooled(merits: Iterable[tuple[float, float]]) -> float:
-    gained, possible = np.sum(list(merits), axis=0)
+    gained, possible = np.sum([(0, 0), *merits], axis=0)
     return float(gained / possible) if possible else 1.0
 
 
@@ -79,7 +80,6 @@ class Finder(Plan, Segmenter, ABC):
     decay: float = 0.02
     patience: int = 0
 
-    learns_from: ClassVar[tuple[Form, ...]] = ("masks",)
     diameters: ClassVar[tuple[float, float]] = (12, 80)
     """The sizes, in pixels, between which a typical object is brought."""
 
@@ -111,6 +111,10 @@ class Finder(Plan, Segmenter, ABC):
     def needs_scale(self) -> bool:
         return self.unit == "um"
 
+    @property
+    def gives_scores(self) -> bool:
+        return True
+
     def scale_of(self, mpp: float | None, shape: tuple[int, ...]) -> float:
         if self.unit == "frame":
             return FRAME_UNITS / max(shape[:2])
@@ -134,6 +138,11 @@ class Finder(Plan, Segmenter, ABC):
         # In half octaves, so that the images' own scale is kept whenever it nearly suits.
         factor = 2 ** (round(2 * np.log2(wanted / scale)) / 2)
         return round(float(np.clip(scale * factor, *MPP_RANGE)), 4)
+
+    def lenient(self) -> tuple[Self, float]:
+        if self.gives == "masks":  # A lower threshold would change the outlines.
+            return super().lenient()
+        return replace(self, threshold=min(self.threshold, LEAST_SCORE)), self.threshold
 
     def for_slide(self, tissue: Pixels) -> Self:
         return self
@@ -185,8 +194,7 @@ class Finder(Plan, Segmenter, ABC):
         """Each true object's position in `classes`: 0 if there are none, -1 if it has no class."""
         if not self.classes or truth.classes is None:
             return np.full(len(truth), -bool(self.classes))
-        known = {name: number for number, name in enumerate(self.classes)}
-        return np.array([known.get(name, -1) for name in truth.classes], int)
+        return truth.numbers_in(self.classes)
 
     @abstractmethod
     def learn(

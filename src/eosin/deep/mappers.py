@@ -3,15 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from eosin.core.arrays import Labels, Matrix, Pixels
 from eosin.deep.finder import Finder, Marked
-from eosin.runtime.extras import require_extra
-from eosin.runtime.inference import Network, Run
+from eosin.runtime.inference import Run, network_of
 from eosin.segment import maps
 from eosin.segment.labels import areas, components, fill_holes, tidy
 from eosin.segment.objects import Form, Objects
@@ -51,7 +49,6 @@ class Mapper(Finder, ABC):
     def learn(
         self, examples: Sequence[Marked], watched: Sequence[Marked], seed: int, workers: int | None
     ) -> Self:
-        require_extra("deep", f"Training '{self.name}'")
         from eosin.deep.export import export
         from eosin.deep.map_training import train_mapper
         from eosin.features.quantise import quantise_convolutions
@@ -65,12 +62,8 @@ class Mapper(Finder, ABC):
         small = self.with_state(graph=quantise_convolutions(graph, sample), curves=curves)
         return small if self.precision == "int8" else full.or_faithful(small, examples, workers)
 
-    @cached_property
-    def _network(self) -> Network:
-        return Network(self.state["graph"])
-
     def look(self, rgb: Pixels) -> Matrix:
-        return self.look_with(self._network, rgb)
+        return self.look_with(network_of(self.state["graph"]), rgb)
 
     def look_with(self, network: Run, rgb: Pixels) -> Matrix:
         return apply_in_windows(network, rgb, WINDOW, CONTEXT_STRIDES * self.stride, self.stride)

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import timm
 import torch
-from huggingface_hub.errors import GatedRepoError
 
 from eosin.core.errors import EosinError, did_you_mean
 from eosin.deep.backbone import Backbone, Pyramid, TimmBackbone, TransformersBackbone
-from eosin.runtime.hub import hub_file, unavailable
+from eosin.runtime.hub import hub_file, stored_first, unavailable
 
 if TYPE_CHECKING:
     from eosin.deep.encoder import Pretrained
@@ -31,7 +30,8 @@ def brief(error: BaseException) -> str:
 
 def load_network(step: "Pretrained", pretrained: bool = True) -> Backbone:
     """The network that a step names. Weights are random only if `pretrained` is false."""
-    backbone = _load(step, pretrained)
+    with _explained(step.source):
+        backbone = stored_first(lambda: _load(step, pretrained), step.source)
     backbone.eval()
     try:
         with torch.no_grad():
@@ -58,24 +58,26 @@ def load_pyramid(source: str, pretrained: bool, stride: int) -> Pyramid:
                 f"{source} does not give maps of several sizes. Choose a convolutional network, "
                 "such as timm/resnet34.tv_in1k."
             )
-        body = timm.create_model(name, pretrained, features_only=True, out_indices=stages)
+        body = stored_first(
+            lambda: timm.create_model(name, pretrained, features_only=True, out_indices=stages),
+            source,
+        )
     data = timm.data.resolve_model_data_config(body)
     return Pyramid(body, "stages", 0, data["mean"], data["std"])
 
 
 def _load(step: "Pretrained", pretrained: bool) -> Backbone:
     source, local = step.source, Path(step.source)
-    with _explained(source):
-        if local.is_file():
-            return _from_file(step, pretrained)
-        if not local.is_dir() and source.startswith("torchvision/"):
-            return _from_torchvision(step, source, "DEFAULT" if pretrained else None)
-        name = _timm_address(source)
-        if ":" in name:
-            config = local / "config.json" if local.is_dir() else hub_file(source, "config.json")
-            if "model_type" in json.loads(config.read_bytes()):
-                return _from_transformers(step, pretrained)
-        return _from_timm(step, _timm_network(step, name, pretrained))
+    if local.is_file():
+        return _from_file(step, pretrained)
+    if not local.is_dir() and source.startswith("torchvision/"):
+        return _from_torchvision(step, source, "DEFAULT" if pretrained else None)
+    name = _timm_address(source)
+    if ":" in name:
+        config = local / "config.json" if local.is_dir() else hub_file(source, "config.json")
+        if "model_type" in json.loads(config.read_bytes()):
+            return _from_transformers(step, pretrained)
+    return _from_timm(step, _timm_network(step, name, pretrained))
 
 
 def _timm_address(source: str) -> str:
@@ -95,11 +97,6 @@ def _explained(source: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Three libraries, and the network beneath them.
-        if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
-            raise EosinError(
-                f"{source} is gated. Sign in at https://huggingface.co/{source} and accept its "
-                "terms; once access is granted, run 'hf auth login' here, or set HF_TOKEN."
-            ) from error
         if isinstance(error, EosinError):
             raise
         if Path(source).is_dir():

@@ -29,11 +29,16 @@ def read_mask(path: PathLike) -> Indices:
     Where values are shared, each piece that is joined by edges or corners is an object. A mask
     with noisy edges, as every JPEG has, is cut at half its brightness.
     """
+    return number_objects(read_values(path))[0]
+
+
+def read_values(path: PathLike) -> Indices:
+    """One whole number per pixel. A colour is minus (red + 256 green + 65,536 blue)."""
     path = Path(path)
     readers = {".npy": _numpy, ".mat": _matlab}
     try:
         values = readers.get(path.suffix.lower(), _picture)(path)
-        return _objects(_plane(values))
+        return np.asarray(_plane(values))
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise EosinError(f"{path}: {error.strerror}. Check the path.") from error
     except Exception as error:  # The decoders raise many kinds.
@@ -112,7 +117,7 @@ def _plane(values: Any) -> Any:
             values = values[..., 0]
         elif values.dtype == np.uint8:
             colours = values[..., :3].astype(np.int32) @ np.array([1, 1 << 8, 1 << 16], np.int32)
-            return colours if (colours == 0).any() else np.where(colours == WHITE, 0, colours)
+            return -(colours if (colours == 0).any() else np.where(colours == WHITE, 0, colours))
         else:
             raise ValueError(f"it has {values.shape[2]} planes that differ")
     if values.dtype.kind == "f" and not (values == np.rint(values.clip(0, 2**53))).all():
@@ -127,20 +132,32 @@ def _halved(grey: Any) -> Any:
     return grey > (np.median(bright) / 2 if len(bright) else FAINTEST)
 
 
-def _objects(values: Any) -> Indices:
+def name_values(values: Indices) -> np.ndarray:
+    """As text: a number, or a colour such as #ff8000. The background's is ''."""
+    names = [
+        f"#{(-value).to_bytes(3, 'little').hex()}" if value < 0 else str(value or "")
+        for value in values.astype(np.int64).tolist()
+    ]
+    return np.array(names, object)
+
+
+def number_objects(values: Any) -> tuple[Indices, Indices]:
+    """The mask of objects that `read_mask` gives for these values, and each object's value."""
     from skimage.measure import label
 
     pieces = label(values, connectivity=2).astype(np.int32)
     sizes = np.bincount(pieces.ravel())[1:]
     of_piece = np.zeros(len(sizes) + 1, values.dtype)
     of_piece[pieces] = values
-    distinct, numbers = np.unique(of_piece, return_inverse=True)
+    sign = -1 if of_piece.min() < 0 else 1
+    distinct, numbers = np.unique(of_piece if sign > 0 else -of_piece, return_inverse=True)
     if len(sizes) <= REUSE * (len(distinct) - 1):
-        return np.asarray(numbers.astype(np.int32)[pieces])
+        return np.asarray(numbers.astype(np.int32)[pieces]), sign * distinct[1:].astype(np.int64)
     is_grey = values.dtype == np.uint8 and len(distinct) > 2 and distinct[-1] >= 128
     if is_grey and np.median(sizes) <= SPECK:
-        return np.asarray(label(_halved(values), connectivity=2), np.int32)
-    return np.asarray(pieces)
+        pieces = label(_halved(values), connectivity=2).astype(np.int32)
+        return np.asarray(pieces), np.ones(pieces.max(), int)
+    return np.asarray(pieces), of_piece[1:]
 
 
 def write_mask(labels: Indices, path: Path) -> None:

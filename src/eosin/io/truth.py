@@ -5,19 +5,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import shapely
 
 from eosin.core.arrays import Indices, Mask, Pixels
-from eosin.core.errors import EosinError
+from eosin.core.errors import EosinError, count
 from eosin.core.shapes import Geometries, Shapes
 from eosin.io.annotations import ANNOTATION_SUFFIXES, read_annotations
 from eosin.io.files import TRUTH_SUFFIX
 from eosin.io.images import MAX_PIXELS, UnreadableImage
 from eosin.io.marks import MARK_SUFFIXES, read_marks
-from eosin.io.masks import MASK_SUFFIXES, paint, read_mask
+from eosin.io.masks import MASK_SUFFIXES, name_values, number_objects, paint, read_values
 from eosin.io.slide import LARGEST_PHOTOGRAPH, Slide, open_slide
 
 FOLDERS = ("masks", "labels", "annotations", "boxes", "points")
@@ -35,21 +36,33 @@ FIELD_OBJECTS, FIELD_SIZE = 3, 30
 MOST_FIELDS, FIELD_GAP = 1000, 16
 MOST_NUCLEUS_UM2 = 1000
 STRAY_SHARE = 0.1
+OVERHANG = 2
+"""Pixels. Tools that count from 1 put a box this far past the edge."""
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
     rgb: Pixels
-    mpp: float
+    mpp: float | None
     truth: Indices | Shapes
     """A mask of the image's size, or else points or boxes."""
     form: Literal["masks", "points", "boxes"]
     is_partial: bool = False
     """Whether only marked fields are annotated. They lie side by side in `rgb`, on white."""
+    classes: np.ndarray | None = None
+    """Each object's class as text, from its annotation or from `types/`; '' if it has none."""
+    values: np.ndarray | None = None
+    """Each object's value in its mask, as text. That may be its class too."""
+    doubts: tuple[str, ...] = ()
+    """What was wrong with a truth that can still be used."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (len(self.truth) if isinstance(self.truth, Shapes) else self.truth.any())
 
 
-def find_truths(images: Sequence[Path]) -> list[Path | None]:
-    """Each image's truth. Folders within `images/` are mirrored in the truth's folder."""
+def find_truths(images: Sequence[Path], types: bool = False) -> list[Path | None]:
+    """Each image's truth, or its map of types. Folders within `images/` are mirrored."""
 
     @cache
     def listing(folder: Path) -> dict[str, Path]:
@@ -69,7 +82,7 @@ def find_truths(images: Sequence[Path]) -> list[Path | None]:
         return owners
 
     def find(image: Path) -> Path | None:
-        for folder in _truth_folders(image, listing):
+        for folder in _truth_folders(image, listing, types):
             for stem in (image.name, image.stem, image.stem.removesuffix(".ome")):
                 for path in by_owner(folder).get(stem.casefold(), ()):
                     # Beside the image, a picture of the same name is the image or a copy of it.
@@ -81,37 +94,41 @@ def find_truths(images: Sequence[Path]) -> list[Path | None]:
     return [find(Path(os.path.normpath(image.absolute()))) for image in images]
 
 
-def _truth_folders(image: Path, listing: Callable[[Path], dict[str, Path]]) -> list[Path]:
+def _truth_folders(
+    image: Path, listing: Callable[[Path], dict[str, Path]], types: bool
+) -> list[Path]:
     above = next((p for p in image.parents if p.name.casefold() == "images"), None)
     beside = listing(above.parent) if above else {}
     inner = image.parent.relative_to(above or image.parent)
-    mirrored = [beside[name] / inner for name in FOLDERS if name in beside]
-    return [*mirrored, image.parent, image.parent / "annotations"]
+    mirrored = [
+        beside[name] / inner for name in (["types"] if types else FOLDERS) if name in beside
+    ]
+    return mirrored if types else [*mirrored, image.parent, image.parent / "annotations"]
 
 
-def read_case(image: Path, truth: Path, mpp: float | None, kind: str = "object") -> Case:
+def read_case(
+    image: Path, truth: Path, mpp: float | None, kind: str = "object", types: Path | None = None
+) -> Case:
     """Where some annotations are classed as `kind`, such as 'gland', only those are true."""
     slide = open_slide(image, mpp)
-    scale, size = slide.require_mpp(), (slide.width, slide.height)
+    scale, size = slide.mpp, (slide.width, slide.height)
     if truth.suffix.lower() in MASK_SUFFIXES:
-        mask = read_mask(truth)
-        if mask.shape[::-1] != size:
-            raise UnreadableImage(
-                image,
-                f"it is {size[0]} by {size[1]} pixels, and its mask {truth.name} is "
-                f"{mask.shape[1]} by {mask.shape[0]}. Export both at one size.",
-            )
-        largest = np.unique(mask[mask > 0], return_counts=True)[1].max(initial=0)
-        if kind == "nucleus" and 2 * largest > mask.size and largest * scale**2 > MOST_NUCLEUS_UM2:
+        mask, values = number_objects(_read_fitting(truth, slide))
+        largest = np.bincount(mask.ravel())[1:].max(initial=0)
+        is_huge = 2 * largest > mask.size and largest * (scale or 0) ** 2 > MOST_NUCLEUS_UM2
+        if kind == "nucleus" and is_huge:
             raise UnreadableImage(
                 image,
                 f"one nucleus in {truth.name} covers most of it. If the mask is black on white, "
                 "invert it.",
             )
-        return Case(slide.read((0, 0, *size)), scale, mask, "masks")
+        classes = None if types is None else _commonest(mask, _read_fitting(types, slide))
+        rgb = slide.read((0, 0, *size))
+        return Case(rgb, scale, mask, "masks", classes=classes, values=name_values(values))
 
     read = read_marks if truth.suffix.lower() in MARK_SUFFIXES else read_annotations
-    shapes, fields = _without_fields(_on_image(read(truth), slide, truth), kind)
+    shapes, doubts = _on_image(read(truth), slide, truth)
+    shapes, fields = _without_fields(shapes, kind)
     is_area = shapes.areas > 0
     if len(fields):
         rgb, shapes = _side_by_side(slide, shapes, fields)
@@ -123,28 +140,72 @@ def read_case(image: Path, truth: Path, mpp: float | None, kind: str = "object")
             f"it is too large to be annotated whole. In {truth.name}, draw a region round each "
             "area in which every object is marked, and class it as ROI.",
         )
-    is_partial = bool(len(fields))
+
+    def case(objects: Indices | Shapes, form: Any, named: Shapes) -> Case:
+        classes = np.array(named.labels, object) if any(named.labels) else None
+        return Case(rgb, scale, objects, form, bool(len(fields)), classes, doubts=doubts)
+
     if is_area.sum() < len(is_area) / 2:
-        return Case(rgb, scale, shapes.take(shapes.areas == 0), "points", is_partial)
+        points = shapes.take(shapes.areas == 0)
+        return case(points, "points", points)
     shapes = shapes.take(shapes.areas > 0)
     if len(shapes) and _is_box(shapes).all() and truth.parent.name.casefold() != "masks":
-        return Case(rgb, scale, shapes, "boxes", is_partial)
-    large_first = shapes.geometry[np.argsort(-shapes.areas, kind="stable")]
-    mask = paint(large_first, np.zeros(rgb.shape[:2], np.int32))
-    return Case(rgb, scale, mask, "masks", is_partial)
+        return case(shapes, "boxes", shapes)
+    shapes = shapes.take(np.argsort(-shapes.areas, kind="stable"))
+    mask = paint(shapes.geometry, np.zeros(rgb.shape[:2], np.int32))
+    is_seen = np.bincount(mask.ravel(), minlength=len(shapes) + 1)[1:] > 0
+    numbers = np.append(0, np.cumsum(is_seen)).astype(np.int32)
+    return case(numbers[mask], "masks", shapes.take(is_seen))
 
 
-def _on_image(shapes: Shapes, slide: Slide, truth: Path) -> Shapes:
+def _read_fitting(path: Path, slide: Slide) -> Indices:
+    values = read_values(path)
+    if values.shape != (slide.height, slide.width):
+        raise UnreadableImage(
+            slide.path,
+            f"it is {slide.width} by {slide.height} pixels, and its mask "
+            f"{Path(path.parent.name, path.name)} is {values.shape[1]} by {values.shape[0]}. "
+            "Export both at one size.",
+        )
+    return values
+
+
+def _commonest(mask: Indices, types: Indices) -> np.ndarray:
+    """The type that most of each object's pixels have, of those that have one."""
+    typed = (mask > 0) & (types != 0)
+    pairs = pd.DataFrame({"object": mask[typed], "type": types[typed]}).value_counts()
+    commonest = pairs.reset_index().drop_duplicates("object").set_index("object")["type"]
+    return name_values(commonest.reindex(range(1, mask.max() + 1), fill_value=0).to_numpy())
+
+
+def _on_image(shapes: Shapes, slide: Slide, truth: Path) -> tuple[Shapes, tuple[str, ...]]:
+    """The part of each shape that is on the image, and a sentence if any lay beyond it."""
     if truth.suffix.lower() == ".xml" and any(slide.origin):  # ASAP counts from the glass.
         shapes = shapes.moved(offset=(-slide.origin[0], -slide.origin[1]))
-    inside = shapely.intersects(shapes.geometry, shapely.box(0, 0, slide.width, slide.height))
+    frame = shapely.box(0, 0, slide.width, slide.height)
+    inside = shapely.intersects(shapes.geometry, frame) & ~(
+        (shapes.areas > 0) & shapely.touches(shapes.geometry, frame)
+    )
     if (~inside).sum() > STRAY_SHARE * len(shapes):
         raise UnreadableImage(
             slide.path,
             f"{(~inside).sum():,} of the {len(shapes):,} objects in {truth.name} lie outside its "
             f"{slide.width} by {slide.height} pixels. Give their positions in its own pixels.",
         )
-    return shapes.take(inside)
+    is_box, geometry = _is_box(shapes) & (shapes.areas > 0), shapes.geometry.copy()
+    overhangs = inside & is_box & ~shapely.within(geometry, shapely.buffer(frame, OVERHANG))
+    geometry[inside & is_box] = shapely.envelope(
+        shapely.intersection(geometry[inside & is_box], frame)
+    )
+    doubts = tuple(
+        f"{truth.name} has {count(int(rows.sum()), noun)} {where} its image, {fate}."
+        for rows, noun, where, fate in (
+            (~inside, "object", "outside", "left out"),
+            (overhangs, "rectangle", "partly outside", "cut to fit"),
+        )
+        if rows.any()
+    )
+    return Shapes(geometry, shapes.table).take(inside), doubts
 
 
 def _without_fields(shapes: Shapes, kind: str) -> tuple[Shapes, Geometries]:

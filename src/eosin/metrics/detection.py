@@ -31,13 +31,19 @@ class Matches:
     scores: Matrix | None
     labels: list[str]
     truth_labels: list[str]
+    least: float = -np.inf
+    """Detections that score less are only there for the curves."""
+
+    @property
+    def kept(self) -> Mask:
+        return np.ones(len(self.hits), bool) if self.scores is None else self.scores >= self.least
 
     @property
     def tally(self) -> dict[str, float]:
         return {
             "true_objects": len(self.truth_labels),
-            "found_objects": len(self.hits),
-            "matched": int(self.hits.sum()),
+            "found_objects": int(self.kept.sum()),
+            "matched": int(self.hits[self.kept].sum()),
         }
 
 

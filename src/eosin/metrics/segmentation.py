@@ -151,11 +151,24 @@ def agreement(truth: Indices, found: Indices) -> float:
     return (pairs.aji() + pairs.panoptic_quality()) / 2
 
 
-def match_masks(truth: Indices, found: Indices, scores: Matrix) -> Matches:
-    """As `f1` matches them. `scores` ranks the found objects, in the order of their numbers."""
+def match_masks(
+    truth: Indices,
+    found: Indices,
+    scores: Matrix | None,
+    truth_classes: np.ndarray | None = None,
+    found_classes: np.ndarray | None = None,
+) -> Matches:
+    """As `f1` matches them. Scores and any classes are in the order of the objects' numbers."""
     pairs = _Overlaps.of(truth, found)
-    hits = np.isin(np.arange(len(pairs.found_areas)), pairs.found[pairs.iou > 0.5])
-    return Matches(hits, scores, [""] * len(hits), [""] * len(pairs.truth_areas))
+    true, given = (
+        np.full(len(areas), "", object) if classes is None else classes
+        for classes, areas in (
+            (truth_classes, pairs.truth_areas),
+            (found_classes, pairs.found_areas),
+        )
+    )
+    is_hit = (pairs.iou > 0.5) & (true[pairs.truth] == given[pairs.found])
+    return Matches(np.isin(np.arange(len(given)), pairs.found[is_hit]), scores, [*given], [*true])
 
 
 def object_dice(truth: Indices, found: Indices) -> float:
@@ -171,16 +184,18 @@ def _both_ways(truth_sum: Any, truth_area: Any, found_sum: Any, found_area: Any,
     return ratio(means, 1 * (truth_area > 0) + (found_area > 0), empty)
 
 
-def hausdorff(truth: Indices, found: Indices) -> dict[str, float]:
+def hausdorff(truth: Indices, found: Indices, spacing: Any = 1) -> dict[str, float]:
     """Between the borders of the foregrounds: `hausdorff`, `hausdorff_95`, `hausdorff_average`.
 
     The first two take the worse direction. The average is over the pixels of both borders.
     """
-    one, other = (np.argwhere(_border(np.asarray(mask) > 0)) for mask in (truth, found))
+    one, other = (np.argwhere(_border(np.asarray(mask) > 0)) * spacing for mask in (truth, found))
     if len(one) and len(other):
         ways = [KDTree(b, balanced_tree=False).query(a)[0] for a, b in ((one, other), (other, one))]
     else:
-        ways = [[np.linalg.norm(np.shape(truth)) if len(one) or len(other) else 0]]
+        ways = [
+            [np.linalg.norm(np.multiply(np.shape(truth), spacing)) if len(one) or len(other) else 0]
+        ]
     return {
         "hausdorff": float(max(map(np.max, ways))),
         "hausdorff_95": float(max(np.percentile(way, 95) for way in ways)),

@@ -1,7 +1,7 @@
 """What a report says of a trained network: its learning curves, and its methods."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,23 +13,31 @@ from eosin.report.figures import colour, plot
 OPTIMISERS = {"sgd": "SGD with momentum", "rmsprop": "RMSProp", "adam": "Adam", "adamw": "AdamW"}
 
 
-def learning_curves(
-    folds: Sequence[Mapping[str, Any]], final: Sequence[Mapping[str, float]]
-) -> tuple[str, str]:
+Epochs: TypeAlias = Sequence[Mapping[str, float]]
+
+
+def _draw(axes: Axes, runs: Sequence[Epochs], styles: Mapping[str, str], factor: float = 1) -> None:
+    """The last run is the final network's."""
+    for epochs in runs:
+        shade = colour(0) if epochs is runs[-1] else "#b9b2c0"
+        for key, style in styles.items():
+            values = [factor * epoch[key] for epoch in epochs]
+            axes.plot(np.arange(len(values)) + 1, values, style, color=shade, markersize=3)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+
+
+def loss_plot(runs: Sequence[Epochs]) -> str:
+    return plot(
+        lambda axes: _draw(axes, runs, {"loss": ":o", "held_out_loss": "-o"}), "Epoch", "Loss"
+    )
+
+
+def learning_curves(folds: Sequence[Mapping[str, Any]], final: Epochs) -> tuple[str, str]:
     """Loss and accuracy after each epoch, for each fold's network and the final one."""
-
-    def draw(axes: Axes, styles: Mapping[str, str], factor: float) -> None:
-        for epochs in [*(fold["learning"] for fold in folds), final]:
-            shade = colour(0) if epochs is final else "#b9b2c0"
-            for key, style in styles.items():
-                values = [factor * epoch[key] for epoch in epochs]
-                axes.plot(np.arange(len(values)) + 1, values, style, color=shade, markersize=3)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-
-    losses, accuracy = {"loss": ":o", "held_out_loss": "-o"}, {"held_out_accuracy": "-o"}
+    runs, accuracy = [*(fold["learning"] for fold in folds), final], {"held_out_accuracy": "-o"}
     return (
-        plot(lambda axes: draw(axes, losses, 1), "Epoch", "Loss"),
-        plot(lambda axes: draw(axes, accuracy, 100), "Epoch", "Balanced accuracy (%)"),
+        loss_plot(runs),
+        plot(lambda axes: _draw(axes, runs, accuracy, 100), "Epoch", "Balanced accuracy (%)"),
     )
 
 

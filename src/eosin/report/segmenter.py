@@ -1,6 +1,6 @@
 """The report of a trained or evaluated segmenter."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -29,6 +29,8 @@ METRICS = {
     "hausdorff": ("Hausdorff", "The greatest distance between borders; pixels"),
     "hausdorff_95": ("Hausdorff, 95th percentile", "Pixels"),
     "hausdorff_average": ("Hausdorff, average", "Pixels"),
+    "class_f1": ("F1 by class", "Mean over classes; a match must also have the right class"),
+    "class_dice": ("Dice by class", "Mean over classes, of all images' pixels together"),
     "map": ("Average precision", "The area under the precision-recall curve"),
     "map_11_point": ("Average precision, 11-point", "As in Pascal VOC 2007"),
     "froc": ("FROC", "Mean recall at 1/4 to 8 false finds per image"),
@@ -39,17 +41,28 @@ CURVE_POINTS = 500
 
 def _leading(summary: Mapping[str, Any]) -> list[str]:
     """The metrics that such objects are usually judged by, the usual one first."""
+    typed = ["class_f1"] * (len(summary["classes"]) > 1 and "class_f1" in summary["metrics"])
     if summary["task"] == "detection":
-        return ["f1", "precision", "recall", "map"]
+        is_ranked = summary["truth"] == "boxes" and summary["steps"]["segmenter"][0].get("epochs")
+        first, last = ("map", "f1") if is_ranked else ("f1", "map")
+        return [first, "precision", "recall", last, *typed]
+    if not summary["parts_objects"]:
+        return [*["class_dice"] * len(typed), "dice", "jaccard", "hausdorff_95"]
     if summary["kind"] == "nucleus":
-        return ["f1", "aji", "panoptic_quality", "dice"]
-    return ["object_dice", "object_f1", "f1", "dice"]
+        return ["f1", "aji", "panoptic_quality", "dice", *typed]
+    return ["object_dice", "object_f1", "f1", "dice", *typed]
+
+
+def ranking(summary: Mapping[str, Any]) -> str:
+    """The column by which images are the worst and the best."""
+    return "f1" if summary["parts_objects"] or summary["task"] == "detection" else "dice"
 
 
 def _stated(metrics: Mapping[str, Estimate], key: str) -> str:
     estimate = metrics[key]
     bounds = "" if estimate["low"] is None else f" (95% interval {interval(estimate)})"
-    return f"{METRICS[key][0].replace('Object', 'object')} {estimate['value']:.3f}{bounds}"
+    name = METRICS[key][0].replace("Object", "object").replace("Average", "average")
+    return f"{name} {estimate['value']:.3f}{bounds}"
 
 
 def headline(summary: Mapping[str, Any]) -> str:
@@ -83,10 +96,11 @@ def segmenter_report(
 ) -> str:
     """`pictures` are overlays, by the index of `table`. `curve` is a `detection_curve`."""
     steps = [step for role, used in summary["steps"].items() if role != "tiling" for step in used]
+    trained = summary.get("cross_validation", summary)
     return render(
         "segmenter.html",
         summary=summary,
-        trained=summary.get("cross_validation", summary),
+        trained=trained,
         kinds=plural(summary["kind"]),
         names=METRICS,
         leading=_leading(summary),
@@ -94,10 +108,18 @@ def segmenter_report(
             (table.loc[row], picture_uri(rgb, max(rgb.shape))) for row, rgb in pictures.items()
         ],
         curves=detection_plots(curve) if summary["true_objects"] and len(curve) else (),
-        images=table.sort_values("f1", kind="stable")[:MOST_IMAGES],
+        ranking=ranking(summary),
+        learning=loss_curves(trained["learning"]) if "learning" in trained else (),
+        images=table.sort_values(ranking(summary), kind="stable")[:MOST_IMAGES],
         method=named_steps(steps),
         resamples=RESAMPLES,
     )
+
+
+def loss_curves(epochs: Sequence[Mapping[str, float]]) -> tuple[str]:
+    from eosin.report.learning import loss_plot
+
+    return (loss_plot([epochs]),)
 
 
 def detection_plots(curve: pd.DataFrame) -> tuple[str, str]:

@@ -4,9 +4,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
+
+from eosin.core.errors import EosinError
 
 Run: TypeAlias = Callable[[NDArray[Any]], NDArray[Any]]
 
@@ -59,7 +62,22 @@ class Network:
         options.log_severity_level = 4
         # A memory plan is kept for every input shape, and images come in many.
         options.enable_mem_pattern = False
-        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        # The switch in the environment is too late if the caller imported the library first.
+        onnxruntime.disable_telemetry_events()
+        try:
+            self._session = onnxruntime.InferenceSession(
+                graph,
+                options,
+                ["CPUExecutionProvider"],
+                enable_fallback=False,
+                read_config_from_model=False,
+            )
+        except Exception as error:  # Its errors have no base of their own.
+            reason = str(error).partition("\n")[0][:200]
+            raise EosinError(
+                f"ONNX Runtime {onnxruntime.__version__} cannot load this network ({reason}). "
+                "Upgrade onnxruntime, or train again here."
+            ) from error
         self._input = self._session.get_inputs()[0].name
         self._graph = graph
         self._images = 0
@@ -85,3 +103,9 @@ class Network:
     def run_on_cpu(self, batch: NDArray[Any]) -> NDArray[Any]:
         output: NDArray[Any] = self._session.run(None, {self._input: batch})[0]
         return output
+
+
+@lru_cache(maxsize=4)
+def network_of(graph: bytes) -> Network:
+    """One session for all the copies of a step, which then hold nothing that cannot be pickled."""
+    return Network(graph)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -44,6 +44,8 @@ class Segmenter(Step, ABC):
     mpp: float = 0.5
     """The scale it works at. Pixels that come at this scale are not resampled."""
 
+    learns_from: ClassVar[tuple[str, ...]] = ("masks",)
+
     def __post_init__(self) -> None:
         check_mpp(self.mpp, "The segmenter's mpp")
 
@@ -82,9 +84,18 @@ class Segmenter(Step, ABC):
         return "masks"
 
     @property
+    def gives_scores(self) -> bool:
+        return False
+
+    @property
     def classes(self) -> tuple[str, ...]:
         """The classes that it tells apart, if any."""
         return ()
+
+    @property
+    def masks(self) -> str:
+        """What the values in its training masks stand for: 'objects' or 'classes'."""
+        return "objects"
 
     @property
     def parts_objects(self) -> bool:
@@ -101,6 +112,10 @@ class Segmenter(Step, ABC):
         """The options that `fit` tunes, each with the values to try."""
         return {}
 
+    def lenient(self) -> tuple[Self, float]:
+        """For curves: a copy that also gives doubtful objects, and the least score of the rest."""
+        return self, -np.inf
+
     def for_slide(self, tissue: Pixels) -> Self:
         """A copy that treats all tiles of a slide alike, given a mosaic of it at `self.mpp`."""
         return replace(self, state={**self.state, **self.adapt(tissue)})
@@ -113,9 +128,12 @@ class Segmenter(Step, ABC):
 
     def find(self, rgb: Pixels) -> "Objects":
         """The objects of an image at the working scale, with their classes and scores if any."""
+        from eosin.segment.labels import areas, keep
         from eosin.segment.objects import Objects
 
-        return Objects.of_mask(self.outline(rgb))
+        labels = self.outline(rgb)
+        is_used = areas(labels) > 0
+        return Objects.of_mask(labels if is_used[1:].all() else keep(labels, is_used))
 
     def confidence(self, measured: "pd.DataFrame") -> Matrix:
         """For rows of `measure`: higher is surer. Only the order has a meaning."""

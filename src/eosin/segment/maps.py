@@ -111,9 +111,11 @@ def mean_maps(labels: Labels, maps: Matrix) -> Matrix:
     sums, sizes = np.zeros((labels.max() + 1, len(maps))), np.zeros((labels.max() + 1, 1))
     for y in range(labels.shape[0]):
         for x in range(labels.shape[1]):
-            if number := labels[y, x]:
+            number = labels[y, x]
+            if number:
                 sizes[number, 0] += 1
                 sums[number, 0] += 1 / (1 + np.exp(-maps[0, y, x]))
                 for plane in range(1, len(maps)):
                     sums[number, plane] += maps[plane, y, x]
-    return np.asarray(sums / np.maximum(sizes, 1))[1:]
+    means: Matrix = sums[1:] / np.maximum(sizes[1:], 1)
+    return means

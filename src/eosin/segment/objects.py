@@ -1,5 +1,6 @@
 """The objects of one image, true or found."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from eosin.core.arrays import Labels, Mask, Matrix
+from eosin.core.arrays import Indices, Labels, Mask, Matrix
 from eosin.core.shapes import Geometries, Shapes
 from eosin.io.masks import paint
 from eosin.io.tracing import trace
@@ -36,6 +37,11 @@ class Objects:
     ) -> Self:
         return cls("masks", labels, labels.shape, classes, scores)
 
+    @classmethod
+    def none(cls, form: Form, shape: tuple[int, ...]) -> Self:
+        places = np.zeros(shape, np.int32) if form == "masks" else np.empty(0, object)
+        return cls(form, places, shape, np.empty(0, object))
+
     def __len__(self) -> int:
         return int(self.places.max(initial=0)) if self.form == "masks" else len(self.places)
 
@@ -55,6 +61,12 @@ class Objects:
         """Labelled by class, or else as `kind`, and with their `score` if they have one."""
         scores = None if self.scores is None else pd.DataFrame({"score": self.scores})
         return Shapes.of(self.geometry(), kind if self.classes is None else self.classes, scores)
+
+    def numbers_in(self, classes: Sequence[str]) -> Indices:
+        """Each object's position among these classes, or -1."""
+        known = {name: number for number, name in enumerate(classes)}
+        names = [""] * len(self) if self.classes is None else self.classes
+        return np.array([known.get(name, -1) for name in names], int)
 
     def diameters(self) -> Matrix:
         """In pixels, of discs of the same areas."""

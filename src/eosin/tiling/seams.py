@@ -53,11 +53,11 @@ def split_at_core(found: Shapes, core: Matrix, trusted: Matrix) -> tuple[Shapes,
     )
 
 
-def settle(views: Views, above: float = np.inf) -> tuple[Shapes, list[Any], Views]:
+def settle(views: Views, above: float = np.inf) -> tuple[Shapes, list[Shapes], Views]:
     """Decide the objects that end above a row, given the views of all tiles with cores above it.
 
-    Returns those that a tile saw whole, the outlines of those pieced together from several tiles,
-    and the views that must wait.
+    Returns those that a tile saw whole, those pieced together from several tiles (each with the
+    row of its largest piece), and the views that must wait.
     """
     if not len(views.shapes):
         return views.shapes, [], views
@@ -80,8 +80,13 @@ def settle(views: Views, above: float = np.inf) -> tuple[Shapes, list[Any], View
     whole = views.shapes.take(counts & ~is_cut & (tile == tile[best]))
     rows = np.flatnonzero(counts & is_cut[best])
     pieces = shapely.intersection(views.shapes.geometry[rows], shapely.box(*views.cores[rows].T))
-    joined = [_areas_of(pieces[group[rows] == number]) for number in np.unique(group[rows])]
-    return whole, [outline for outline in joined if outline.area], views.take(waits)
+    joined = []
+    for number in np.unique(group[rows]):
+        own = np.flatnonzero(group[rows] == number)
+        largest = views.shapes.take(rows[own[[shapely.area(pieces[own]).argmax()]]])
+        if (outline := _areas_of(pieces[own])).area:
+            joined.append(Shapes(np.array([outline], object), largest.table))
+    return whole, joined, views.take(waits)
 
 
 def _depth(boxes: Matrix, within: Matrix) -> Matrix:

@@ -1,34 +1,26 @@
-"""Images with true objects, and how well a segmenter finds them."""
+"""Images with true objects, checked and read on demand."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
-import numpy as np
-import pandas as pd
-
-from eosin.core.arrays import Pixels
 from eosin.core.cohort import Cohort
 from eosin.core.errors import EosinError, count
-from eosin.core.shapes import Shapes
-from eosin.io.images import reason_of
-from eosin.io.tracing import trace
+from eosin.core.units import ASK_FOR_MPP
+from eosin.io.images import UnreadableImage, reason_of
 from eosin.io.truth import WHERE, Case, find_truths, read_case
-from eosin.metrics.detection import Matches, detection_rates, match_boxes, match_points
-from eosin.metrics.segmentation import match_masks, tally
-from eosin.model.model import Model
-from eosin.report.overlays import FOUND, TRUE, Overlay
 from eosin.runtime.parallel import parallel_map
 from eosin.runtime.progress import log, track
+from eosin.segment.base import Segmenter
+from eosin.segment.objects import Form
 from eosin.workflows.common.sources import pixel_digest
-from eosin.workflows.segmenting.outlining import outline_image, segmenter_of
 
 R = TypeVar("R")
 
-POINT_RADIUS_UM = 3.0
-PICTURE_SIDE = 900
+MOST_DOUBTS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,17 +29,29 @@ class Cases:
 
     cohort: Cohort
     truths: dict[str, Path]
-    kind: str
+    types: dict[str, Path | None]
+    segmenter: Segmenter | None
+    """What they are read for, if that is known."""
     mpp: float | None
     workers: int | None
     digests: Sequence[str] = ()
     """Of each image's pixels. This and the rest are known once the cases have been read."""
-    form: str = "masks"
+    form: Form = "masks"
     partial: int = 0
+    doubts: Sequence[str] = ()
 
     @classmethod
-    def find(cls, cohort: Cohort, kind: str, mpp: float | None, workers: int | None) -> Self:
-        found = dict(zip(cohort.table["path"], find_truths(cohort.paths), strict=True))
+    def find(
+        cls,
+        cohort: Cohort,
+        segmenter: Segmenter | None,
+        mpp: float | None,
+        workers: int | None,
+        quiet: bool = False,
+    ) -> Self:
+        names = list(cohort.table["path"])
+        found = dict(zip(names, find_truths(cohort.paths), strict=True))
+        types = dict(zip(names, find_truths(cohort.paths, types=True), strict=True))
         truths = {path: truth for path, truth in found.items() if truth}
         if not truths:
             raise EosinError(
@@ -57,23 +61,45 @@ class Cases:
         patients = cohort.table["patient"].nunique()
         whose = count(patients, "patient") if cohort.has_patients else "no patient ids"
         path, truth = next(iter(truths.items()))
-        log.info("%s: %s, %s", cohort.root, count(len(cohort), "image"), whose)
-        log.info("  The truth of %s is %s.", path, Path(truth.parent.name, truth.name))
-        return cls(cohort, truths, kind, mpp, workers)
+        if not quiet:
+            log.info("%s: %s, %s", cohort.root, count(len(cohort), "image"), whose)
+            log.info("  The truth of %s is %s.", path, Path(truth.parent.name, truth.name))
+        return cls(cohort, truths, types, segmenter, mpp, workers)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Every image that was left out or mended, by name."""
+        more = len(self.doubts) - MOST_DOUBTS
+        rest = [f"{more:,} more truths were mended in these ways."] * (more > 0)
+        return [*self.cohort.omissions(only_failed=True), *self.doubts[:MOST_DOUBTS], *rest]
 
     def read(self, row: int) -> Case:
-        path = self.cohort.table["path"].iloc[row]
-        return read_case(self.cohort.root / path, self.truths[path], self.mpp, self.kind)
+        path, step = self.cohort.table["path"].iloc[row], self.segmenter
+        kind = "object" if step is None or step.classes else step.kind
+        image = self.cohort.root / path
+        case = read_case(image, self.truths[path], self.mpp, kind, self.types[path])
+        if step is not None and step.needs_scale and case.mpp is None:
+            raise UnreadableImage(image, f"it has no pixel size. {ASK_FOR_MPP}")
+        if not (self.types[path] or case.is_empty) and self._has_types:
+            return replace(case, doubts=(*case.doubts, f"{path} has no file in types/."))
+        return case
+
+    @cached_property
+    def _has_types(self) -> bool:
+        return any(self.types.values())
+
+    def checked(self) -> "Cases":
+        """Those that can be read, with what is known once they have been."""
+        return self if self.digests else self.map("Reading images", lambda *_: None)[0]
 
     def map(self, label: str, work: Callable[[int, Case], R]) -> tuple["Cases", list[R]]:
         """Call `work(row, case)` on every core. Returns the cases that were sound, and results."""
 
-        def attempt(row: int) -> tuple[str, str, bool, R] | str:
+        def attempt(row: int) -> tuple[str, str, bool, tuple[str, ...], R] | str:
             try:
                 case = self.read(row)
-                is_empty = not (len(t) if isinstance(t := case.truth, Shapes) else t.any())
-                form = "" if is_empty else case.form
-                return pixel_digest(case.rgb), form, case.is_partial, work(row, case)
+                form = "" if case.is_empty else case.form
+                return pixel_digest(case.rgb), form, case.is_partial, case.doubts, work(row, case)
             except EosinError as error:
                 return reason_of(error)
 
@@ -85,50 +111,18 @@ class Cases:
         if not sound:
             path, reason = next(iter(failures.items()))
             raise EosinError(f"No image in {self.cohort.root} can be used. {path}: {reason}")
-        forms = Counter(form for _, form, _, _ in sound.values() if form)
-        usual = forms.most_common(1)[0][0] if forms else "masks"
-        for path, (_, form, _, _) in list(sound.items()):
+        forms = Counter(form for _, form, *_ in sound.values() if form)
+        usual: Any = forms.most_common(1)[0][0] if forms else "masks"
+        for path, (_, form, *_) in list(sound.items()):
             if form not in ("", usual):
                 failures[path] = f"its truth is {form}, and most are {usual}. Score them apart."
                 del sound[path]
-        digests, _, partial, results = zip(*sound.values(), strict=True)
-        cohort = self.cohort.without(failures)
-        checked = Cases(
-            cohort, self.truths, self.kind, self.mpp, self.workers, digests, usual, sum(partial)
-        )
-        return checked, list(results)
-
-
-@dataclass(frozen=True, eq=False)
-class Verdict:
-    """On one image."""
-
-    tally: dict[str, float]
-    matches: Matches
-
-
-def judge(model: Model, case: Case) -> Verdict:
-    labels, found = outline_image(model, case.rgb, case.mpp)
-    scores = np.nan_to_num(segmenter_of(model).confidence(found.measurements))
-    if not isinstance(case.truth, Shapes):
-        return Verdict(tally(case.truth, labels), match_masks(case.truth, labels, scores))
-    # A segmenter finds one kind of object, so the truth's classes play no part.
-    truth = Shapes.of(case.truth.geometry)
-    found = Shapes.of(found.geometry, "", pd.DataFrame({"score": scores}))
-    if case.form == "points":
-        matches = match_points(truth, found, POINT_RADIUS_UM / case.mpp)
-    else:
-        matches = match_boxes(truth, found)
-    return Verdict(
-        matches.tally | {"mean_f1": float(detection_rates(matches.tally)["f1"])}, matches
-    )
-
-
-def draw(model: Model, case: Case) -> Pixels:
-    """The image with its true and its found objects."""
-    height, width = case.rgb.shape[:2]
-    overlay = Overlay(case.rgb, (0, 0, width, height), PICTURE_SIDE)
-    truth = case.truth if isinstance(case.truth, Shapes) else Shapes.of(trace(case.truth))
-    overlay.add(truth, TRUE)
-    overlay.add(outline_image(model, case.rgb, case.mpp)[1], FOUND)
-    return overlay.picture()
+        digests, _, partial, doubts, results = zip(*sound.values(), strict=True)
+        return replace(
+            self,
+            cohort=self.cohort.without(failures),
+            digests=digests,
+            form=usual,
+            partial=sum(partial),
+            doubts=[doubt for own in doubts for doubt in own],
+        ), list(results)

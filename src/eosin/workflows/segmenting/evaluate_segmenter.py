@@ -1,7 +1,6 @@
 """`evaluate` for a segmenter: its objects against masks, points or boxes."""
 
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,24 +14,25 @@ from eosin.core.errors import count, some
 from eosin.core.prediction import OK
 from eosin.io.cohort import read_cohorts
 from eosin.io.outputs import staged
-from eosin.io.tables import write_table
-from eosin.metrics.detection import detection_curve, score_detections
+from eosin.metrics.by_class import class_metrics
+from eosin.metrics.detection import detection_curve, score_detections, score_tallies
 from eosin.metrics.intervals import Estimate, allow_for_luck
 from eosin.metrics.segmentation import PER_IMAGE, score_masks
 from eosin.model.model import Model
-from eosin.report.segmenter import headline, segmenter_report
+from eosin.report.segmenter import headline, ranking, segmenter_report
 from eosin.runtime.parallel import parallel_map
+from eosin.segment.objects import Form
 from eosin.workflows.auditing.findings import examine
 from eosin.workflows.auditing.fingerprints import recognise
-from eosin.workflows.common.results import Result, provenance
+from eosin.workflows.common.results import SEEN, Result, few_patients, provenance
 from eosin.workflows.common.splits import link
-from eosin.workflows.segmenting.cases import POINT_RADIUS_UM, Cases, Verdict, draw, judge
+from eosin.workflows.segmenting.cases import Cases
+from eosin.workflows.segmenting.judging import Verdict, coarser, draw, judge
 from eosin.workflows.segmenting.outlining import segmenter_of
 
 COUNTS = ("true_objects", "found_objects", "matched")
 SHOWN = 2
 """Of the worst images, and of the best."""
-FEW_PATIENTS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +48,23 @@ class Scored:
     """By row of the cases."""
     folds: Sequence[str] | str = "test"
 
+    @property
+    def form(self) -> Form:
+        return coarser(self.cases.form, segmenter_of(self.models(int(self.rows[0]))).gives)
+
     def metrics(self, among: Mask | None = None) -> dict[str, Estimate]:
         chosen = np.arange(len(self.rows)) if among is None else np.flatnonzero(among)
         groups = link(self.cases.cohort.table["patient"], self.copies)[self.rows[chosen]]
         verdicts = [self.verdicts[position] for position in chosen.tolist()]
         metrics = score_detections([verdict.matches for verdict in verdicts], groups)
-        if self.cases.form == "masks":
-            metrics = score_masks(pd.DataFrame([v.tally for v in verdicts]), groups) | metrics
+        tallies = pd.DataFrame([verdict.tally for verdict in verdicts]).fillna(0)
+        if self.form == "masks":
+            metrics = score_masks(tallies, groups) | metrics
+        typed = [(v.typed, group) for v, group in zip(verdicts, groups, strict=True) if v.typed]
+        if any(matches.truth_labels for matches, _ in typed):
+            ranked = score_detections(*zip(*typed, strict=True))  # type: ignore[arg-type]
+            metrics |= {key: ranked[key] for key in ranked if key.startswith(("map", "ap_"))}
+            metrics |= score_tallies(tallies, class_metrics, groups)
         units = len(set(groups))
         return {
             name: estimate if units < 2 or "hausdorff" in name else allow_for_luck(estimate, units)
@@ -63,7 +73,7 @@ class Scored:
 
     def table(self) -> pd.DataFrame:
         """A row per image, indexed by its row of the cases."""
-        columns = [*COUNTS, *(PER_IMAGE if self.cases.form == "masks" else ["mean_f1"])]
+        columns = [*COUNTS, *(PER_IMAGE if self.form == "masks" else ["mean_f1"])]
         tallies = pd.DataFrame([verdict.tally for verdict in self.verdicts], self.rows)[columns]
         known = self.cases.cohort.table[["path", "patient"]].iloc[self.rows].assign(fold=self.folds)
         table = known.join(tallies.rename(columns={"mean_f1": "f1"}))
@@ -72,19 +82,18 @@ class Scored:
     def result(self, model: Model, warnings: Sequence[str], **facts: Any) -> Result:
         cohort, table = self.cases.cohort, self.table()
         patients = table["patient"].nunique() if cohort.has_patients else None
-        warnings = [*warnings, *cohort.omissions(only_failed=True)]
-        if (units := patients or len(table)) < FEW_PATIENTS:
-            few = count(units, "patient" if patients else "image")
-            so = "even the intervals are rough" if units > 1 else "there are no intervals"
-            warnings.append(f"With {few}, {so}.")
+        warnings = [*warnings, *self.cases.warnings, *few_patients(patients, len(table))]
+        step = segmenter_of(model)
         notes = [*cohort.notes]
         if self.cases.partial:
             notes.append(f"{count(self.cases.partial, 'image')}: only marked fields were scored.")
         summary = {
-            "task": "segmentation" if self.cases.form == "masks" else "detection",
-            "truth": self.cases.form,
-            "kind": segmenter_of(model).kind,
-            "point_radius_um": POINT_RADIUS_UM,
+            "task": "segmentation" if self.form == "masks" else "detection",
+            "truth": self.form,
+            "kind": step.kind,
+            "classes": list(step.classes),
+            "parts_objects": step.parts_objects,
+            f"point_radius_{'um' if step.needs_scale else 'px'}": step.point_radius,
             "images": len(table),
             "patients": patients,
             **{name: int(table[name].sum()) for name in COUNTS},
@@ -98,9 +107,7 @@ class Scored:
 
     def write(self, folder: Path, result: Result) -> None:
         """Write the predictions, figures and report."""
-        write_table(result.predictions, folder / "predictions.csv")
-        (folder / "metrics.json").write_text(json.dumps(result.summary, indent=1, allow_nan=False))
-        ranked = result.predictions.sort_values("f1", kind="stable").index
+        ranked = result.predictions.sort_values(ranking(result.summary), kind="stable").index
         shown = list(dict.fromkeys([*ranked[:SHOWN], *ranked[-SHOWN:]]))
 
         def picture(row: int) -> Pixels:
@@ -108,8 +115,7 @@ class Scored:
 
         pictures = dict(zip(shown, parallel_map(picture, shown, self.cases.workers), strict=True))
         curve = detection_curve([verdict.matches for verdict in self.verdicts])
-        page = segmenter_report(result.summary, result.predictions, curve, pictures)
-        (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
+        result.write(folder, segmenter_report(result.summary, result.predictions, curve, pictures))
 
 
 def evaluate_segmenter(
@@ -120,12 +126,15 @@ def evaluate_segmenter(
     table: PathLike | pd.DataFrame | None = None,
     mpp: float | None = None,
     workers: int | None = None,
+    caveats: Sequence[str] = (),
+    facts: Mapping[str, Any] | None = None,
     **columns: Any,
 ) -> Result:
-    """`columns` are the `patient` and `site` of `read_cohort`."""
+    """`columns` are the `patient` and `site` of `read_cohort`. `facts` join the summary."""
     cohort = read_cohorts(data, table, None, None, labelled=False, **columns)[0]
-    cases = Cases.find(cohort, segmenter_of(model).kind, mpp, workers)
+    cases = Cases.find(cohort, segmenter_of(model), mpp, workers)
     scored, result = score_segmenter(model, cases)
+    result.summary.update(facts or {}, warnings=[*caveats, *result.summary["warnings"]])
     if out is not None:
         with staged(Path(out)) as folder:
             scored.write(folder, result)
@@ -136,7 +145,8 @@ def score_segmenter(
     model: Model, cases: Cases, leaked: Sequence[str] = ()
 ) -> tuple[Scored, Result]:
     """`leaked` are the paths known to share a patient with, or to copy, a training image."""
-    cases, verdicts = cases.map("Scoring images", lambda _, case: judge(model, case))
+    cases = replace(cases, segmenter=segmenter_of(model)).checked()
+    cases, verdicts = cases.map("Scoring images", lambda _, case: judge(model, case, cases.form))
     table = cases.cohort.table
     examined = examine(cases.cohort, None, cases.workers)
     scored = Scored(cases, examined.copies, np.arange(len(table)), verdicts, lambda _: model)
@@ -157,5 +167,5 @@ def score_segmenter(
         seen_in_training=int(seen.sum()),
         **facts,
     )
-    flagged = result.predictions.assign(flags=np.where(seen, "seen in training", ""))
+    flagged = result.predictions.assign(flags=np.where(seen, SEEN, ""))
     return scored, replace(result, predictions=flagged)

@@ -22,6 +22,7 @@ from eosin.metrics.census import Census
 from eosin.model.model import Model
 from eosin.report.objects import objects_report
 from eosin.report.overlays import SIDES, Overlay
+from eosin.segment.objects import filled
 from eosin.stain import defects
 from eosin.tiling.grid import lay_grid
 from eosin.tiling.loop import map_tiles
@@ -48,8 +49,9 @@ class _Subject:
     """An input that is ready to give its objects."""
 
     batches: Iterable[Shapes]
-    mpp: float
-    tissue_mm2: float
+    mpp: float | None
+    tissue_mm2: float | None
+    """Both are None if the model knows no scale."""
     overlays: list[Overlay]
     """The whole input, then any close-ups."""
     mask: Labels | None = None
@@ -70,7 +72,7 @@ def outline(
         raise EosinError(f"The model '{ready.recipe}' outlines nothing. Try 'nuclei' or 'glands'.")
     source = as_pixels(image) if isinstance(image, np.ndarray) else Path(image)
     batches = _open(ready, source, mpp, workers).batches
-    return Shapes.join([nothing(segmenter_of(ready).kind), *batches])
+    return Shapes.join([nothing(segmenter_of(ready)), *batches])
 
 
 def find_objects(
@@ -78,10 +80,12 @@ def find_objects(
 ) -> dict[str, Any]:
     """Write the objects, their table, mask and report in `folder`, and return their summary."""
     kind, subject = segmenter_of(model).kind, _open(model, path, mpp, workers)
-    census = _write_objects(subject, list(nothing(kind).measurements.columns), folder)
+    census = _write_objects(
+        subject, list(nothing(segmenter_of(model)).measurements.columns), folder
+    )
     if subject.mask is not None:
         write_mask(subject.mask, folder / "mask.png")
-    is_blank = not subject.tissue_mm2 or defects.NO_TISSUE in subject.flags
+    is_blank = subject.tissue_mm2 == 0 or defects.NO_TISSUE in subject.flags
     tiled = subject.batches if isinstance(subject.batches, SlideOutliner) else None
     row = {
         "predicted": "",
@@ -111,7 +115,7 @@ def _write_objects(subject: _Subject, columns: list[str], folder: Path) -> Censu
         for shapes in filter(len, subject.batches):
             numbers = census.count + 1 + np.arange(len(shapes))
             if subject.mask is not None and isinstance(subject.batches, SlideOutliner):
-                paint(shapes.geometry, subject.mask, census.count + 1)
+                paint(filled(shapes.geometry), subject.mask, census.count + 1)
             numbered = pd.concat([pd.Series(numbers, name="object"), shapes.table], axis=1)
             write(Shapes(shapes.geometry, numbered))
             values = np.column_stack([numbers, shapes.centres, shapes.table[columns]])
@@ -123,24 +127,33 @@ def _write_objects(subject: _Subject, columns: list[str], folder: Path) -> Censu
 
 
 def _open(model: Model, source: Path | Pixels, mpp: float | None, workers: int | None) -> _Subject:
+    segmenter = segmenter_of(model)
     if isinstance(source, Path) and is_slide(source):
+        if not segmenter.needs_scale:
+            raise UnreadableImage(
+                source,
+                "it is a slide, and the model does not know the scale of its training images. "
+                "Give that with --model-mpp.",
+            )
         return _open_slide(model, source, mpp, workers)
     rgb, scale = read_source(source, mpp)
-    if scale is None:
+    if scale is None and segmenter.needs_scale:
         name = source if isinstance(source, Path) else "The array"
         raise UnreadableImage(name, f"it has no pixel size. {ASK_FOR_MPP}")
     height, width = rgb.shape[:2]
-    small = rescale(rgb, min(1, scale / OVERVIEW_MPP))
-    share = float(tissue_mask(small, max(scale, OVERVIEW_MPP))[0].mean())
-    pixels = height * width * zoom(scale, segmenter_of(model).mpp) ** 2
+    pixels = height * width * zoom(segmenter.scale_of(scale, rgb.shape), segmenter.mpp) ** 2
     batches: Iterable[Shapes]
     if isinstance(source, Path) and pixels > WHOLE_PIXELS:
         mask = np.zeros((height, width), np.int32)
         batches = SlideOutliner(model, open_slide(source, scale), None, workers)
     else:
-        mask, shapes = outline_image(model, rgb, scale)
-        batches = [shapes]
+        found, shapes = outline_image(model, rgb, scale)
+        mask, batches = found.mask(), [shapes]
     overlays = [Overlay(rgb, (0, 0, width, height))]
+    if scale is None or not segmenter.needs_scale:
+        return _Subject(batches, None, None, overlays, mask)
+    small = rescale(rgb, min(1, scale / OVERVIEW_MPP))
+    share = float(tissue_mask(small, max(scale, OVERVIEW_MPP))[0].mean())
     area = to_mm2(share * height * width, scale)
     return _Subject(batches, scale, area, overlays, mask, defects.find_defects(rgb))
 

@@ -2,27 +2,26 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Any
+from functools import partial
 
 import cv2
 import numpy as np
+import pandas as pd
 import shapely
 
-from eosin.core.arrays import Labels, Mask, Matrix, Pixels
+from eosin.core.arrays import Mask, Matrix, Pixels
 from eosin.core.errors import EosinError
 from eosin.core.shapes import Shapes
 from eosin.core.tiles import Tiles
 from eosin.core.units import Box, scaled, to_pixels, zoom
 from eosin.io.images import resize
-from eosin.io.masks import paint
 from eosin.io.slide import Slide
-from eosin.io.tracing import trace
 from eosin.model.model import Model
 from eosin.segment.base import Segmenter
-from eosin.segment.labels import resize_labels
 from eosin.segment.measure import POSITION, measure
+from eosin.segment.objects import Objects
 from eosin.tiling.grid import MOST_ENLARGEMENT, lay_grid
 from eosin.tiling.loop import MOSAIC_SIDE, map_tiles, tissue_mosaic
 from eosin.tiling.seams import Views, settle, split_at_core
@@ -46,38 +45,50 @@ def segmenter_of(model: Model) -> Segmenter:
     return segmenter
 
 
-def measured_shapes(labels: Labels, rgb: Pixels, mpp: float, kind: str) -> Shapes:
-    """Each object's outline and measurements, in the order of their numbers."""
-    return Shapes.of(trace(labels), kind, measure(labels, rgb, mpp, kind).drop(columns=[*POSITION]))
+def measured_shapes(segmenter: Segmenter, found: Objects, rgb: Pixels, size: float) -> Shapes:
+    """The objects with their classes, scores and measurements. `size` is that of a pixel."""
+    shapes = found.shapes(segmenter.kind)
+    table = pd.DataFrame(index=shapes.table.index)
+    if found.form == "masks":
+        table = measure(found.mask(), rgb, size, segmenter.kind).drop(columns=[*POSITION])
+    elif found.form == "boxes":
+        width, height = (size * (shapes.boxes[:, 2:] - shapes.boxes[:, :2])).T
+        table = table.assign(area_um2=width * height, width_um=width, height_um=height)
+    if not segmenter.needs_scale:
+        table = table.rename(columns=lambda name: name.replace("_um", "_px"))
+    return Shapes(shapes.geometry, pd.concat([shapes.table, table], axis=1))
 
 
-def outline_image(model: Model, rgb: Pixels, mpp: float) -> tuple[Labels, Shapes]:
-    """The objects of an image, as a mask of its size and as shapes."""
+def outline_image(model: Model, rgb: Pixels, mpp: float | None) -> tuple[Objects, Shapes]:
+    """The objects of an image, in its own pixels, and the same as measured shapes."""
     segmenter, rgb = segmenter_of(model), model.filter(rgb)
-    if (factor := zoom(mpp, segmenter.mpp)) > MOST_ENLARGEMENT:
+    scale = segmenter.scale_of(mpp, rgb.shape)
+    if (factor := zoom(scale, segmenter.mpp)) > MOST_ENLARGEMENT and segmenter.needs_scale:
         raise EosinError(
             f"At {mpp:.3g} µm per pixel it is too coarse for work at {segmenter.mpp:.3g}. Check "
             "--mpp, or use a finer image."
         )
     if rgb.size / 3 * factor**2 > MAX_AT_ONCE:
         raise EosinError(
-            f"It has over {MAX_AT_ONCE:,} pixels at {segmenter.mpp:.3g} µm per pixel. Use smaller "
-            "fields; 'eosin predict' takes files of any size."
+            f"It has over {MAX_AT_ONCE:,} pixels at the model's scale. Use smaller fields; "
+            "'eosin predict' takes files of any size."
         )
-    small = segmenter.to_scale(rgb, mpp)
-    found = segmenter.outline(small)
-    labels = resize_labels(found, rgb.shape[:2])
-    outlines = trace(labels)
+    small, size = segmenter.to_scale(rgb, mpp), scale if segmenter.needs_scale else 1.0
+    found = segmenter.find(small)
+    whole = found.resized(rgb.shape[:2])
+    # The image may be too coarse to show them all.
+    if len(whole) != len(found) or rgb.shape == small.shape:
+        return whole, measured_shapes(segmenter, whole, rgb, size)
     # Measured at the working scale, as on slides, so that 20x and 40x scans can be compared.
-    table = measure(found, small, mpp * (rgb.size / small.size) ** 0.5, segmenter.kind)
-    if len(table) != len(outlines):  # The image is too coarse to show them all.
-        table = measure(labels, rgb, mpp, segmenter.kind)
-    return labels, Shapes.of(outlines, segmenter.kind, table.drop(columns=[*POSITION]))
+    measured = measured_shapes(segmenter, found, small, size * (rgb.size / small.size) ** 0.5)
+    return whole, Shapes(whole.geometry(), measured.table)
 
 
-def nothing(kind: str) -> Shapes:
+def nothing(segmenter: Segmenter) -> Shapes:
     """No objects, with the columns that they would have."""
-    return measured_shapes(np.zeros((1, 1), np.int32), np.zeros((1, 1, 3), np.uint8), 1, kind)
+    scores = np.empty(0) if segmenter.gives_scores else None
+    none = replace(Objects.none(segmenter.gives, (1, 1)), scores=scores)
+    return measured_shapes(segmenter, none, np.zeros((1, 1, 3), np.uint8), 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,13 +105,20 @@ class SlideOutliner:
     damaged: list[Box] = field(default_factory=list)
     """Filled with the tiles that could not be read."""
 
+    @property
+    def _scale(self) -> float:
+        """Of level 0, in the segmenter's units."""
+        slide, segmenter = self.slide, segmenter_of(self.model)
+        mpp = slide.require_mpp() if segmenter.needs_scale else None
+        return segmenter.scale_of(mpp, (slide.height, slide.width))
+
     def __iter__(self) -> Iterator[Shapes]:
         slide, segmenter = self.slide, segmenter_of(self.model)
         tiles, size, overlap = self._grid()
         if not len(tiles):
             return
         model = self._adapted()
-        rim = min(segmenter.context_um / slide.require_mpp(), overlap / 4)
+        rim = min(segmenter.context_um / self._scale, overlap / 4)
         on_tissue = self._near_tissue()
 
         def kept(shapes: Shapes) -> Shapes:
@@ -130,7 +148,7 @@ class SlideOutliner:
         def settled(above: float) -> Shapes:
             whole, joined, rest = settle(Views.join(waiting), above)
             waiting[:] = [rest]
-            return kept(Shapes.join([whole, *(self._measured(model, one) for one in joined)]))
+            return kept(Shapes.join([whole, *map(partial(self._measured, model), joined)]))
 
         row_top = None
         for batch in map_tiles(work, slide, tiles, self.workers):
@@ -151,7 +169,7 @@ class SlideOutliner:
         resample the slide alike, so that the objects do not depend on where the seams fall.
         """
         segmenter = segmenter_of(self.model)
-        shrink = Fraction(1 / zoom(self.slide.require_mpp(), segmenter.mpp))
+        shrink = Fraction(1 / zoom(self._scale, segmenter.mpp))
         cell, resampled = max(shrink.limit_denominator(CELL), Fraction(1, CELL)).as_integer_ratio()
         margin = to_pixels(segmenter.context_um + segmenter.largest_um / 2, segmenter.mpp)
         margin = min(margin, LARGEST_MARGIN)
@@ -159,7 +177,12 @@ class SlideOutliner:
             math.ceil(pixels / resampled)
             for pixels in (max(TILE, MARGINS_PER_TILE * margin), 2 * margin)
         )
-        x, y = (round(share * (cells - shared)) / (cells - shared) for share in self.shift)
+        # A network also needs them to start whole strides apart, and to share an even width.
+        run = segmenter.stride // math.gcd(segmenter.stride, resampled)
+        runs = math.ceil((cells - shared) / run)
+        shared += shared % 2 * (segmenter.stride > 1)
+        cells = runs * run + shared
+        x, y = (round(share * runs) / runs for share in self.shift)
         side, size, overlap = cells * cell, cells * resampled, shared * cell
         tiles = lay_grid(
             self.slide, side, None, self.tissue, overlap=overlap, shift=(x, y), least=0
@@ -170,7 +193,9 @@ class SlideOutliner:
     def _adapted(self) -> Model:
         """The model with one estimate of the staining for all tiles, which no shift changes."""
         segmenter = segmenter_of(self.model)
-        pieces = lay_grid(self.slide, MOSAIC_SIDE, segmenter.mpp, self.tissue)
+        pieces = lay_grid(
+            self.slide, MOSAIC_SIDE, segmenter.mpp if segmenter.needs_scale else None, self.tissue
+        )
         model = adapt_filters(self.model, self.slide, pieces)
         mosaic = model.filter(tissue_mosaic(self.slide, pieces))
         return model.with_steps(segmenter=[segmenter.for_slide(mosaic)])
@@ -196,21 +221,29 @@ class SlideOutliner:
         last = np.rint(((self.slide.width, self.slide.height) - corner) / scale).astype(int)
         last = np.maximum(last, first + 1)
         rgb = model.filter(np.ascontiguousarray(rgb[first[1] : last[1], first[0] : last[0]]))
-        segmenter, mpp = segmenter_of(model), self.slide.require_mpp() * scale
-        shapes = measured_shapes(segmenter.outline(rgb), rgb, mpp, segmenter.kind)
+        segmenter = segmenter_of(model)
+        size = scale * (self._scale if segmenter.needs_scale else 1)
+        shapes = measured_shapes(segmenter, segmenter.find(rgb), rgb, size)
         return shapes.moved(scale, tuple(corner + first * scale))
 
-    def _measured(self, model: Model, outline: Any) -> Shapes:
+    def _measured(self, model: Model, shape: Shapes) -> Shapes:
         """An object that no tile saw whole, measured on pixels read for it."""
-        segmenter, mpp = segmenter_of(model), self.slide.require_mpp()
-        shape = Shapes.of([outline], segmenter.kind)
+        segmenter = segmenter_of(model)
         corner = np.floor(shape.boxes[0, :2]).astype(int)
         extent = np.ceil(shape.boxes[0, 2:]).astype(int) - corner
-        scale = max(1 / zoom(mpp, segmenter.mpp), extent.max() / TILE)
+        scale = max(1 / zoom(self._scale, segmenter.mpp), extent.max() / TILE)
         width, height = np.ceil(extent / scale).astype(int).tolist()
         box = (int(corner[0]), int(corner[1]), scaled(width, scale), scaled(height, scale))
         rgb = model.filter(self.slide.read(box, (width, height)))
-        labels = np.zeros((height, width), np.int32)
-        paint(shape.moved(1 / scale, tuple(-corner / scale)).geometry, labels)
-        table = measure(labels, rgb, mpp * scale, segmenter.kind).drop(columns=[*POSITION])
-        return Shapes.of(shape.geometry[: len(table)], segmenter.kind, table)
+        if segmenter.gives == "boxes":
+            shape = Shapes(shapely.envelope(shape.geometry), shape.table)
+        found = Objects(
+            "boxes", shape.moved(1 / scale, tuple(-corner / scale)).geometry, (height, width)
+        )
+        if segmenter.gives == "masks":
+            found = Objects.of_mask(found.mask())
+        size = scale * (self._scale if segmenter.needs_scale else 1)
+        anew = measured_shapes(segmenter, found, rgb, size).measurements
+        return Shapes(shape.geometry, shape.table.assign(**dict(anew.items()))).take(
+            slice(len(anew))
+        )
