@@ -57,8 +57,11 @@ def test_a_winner_is_kept_as_it_was_ranked_and_can_be_viewed(visit, discs, tmp_p
     assert eosin.load(tmp_path / "best").settings() == result.best.settings()
     ranked = result.table["panoptic_quality"][0]
     assert result.trained.metrics["value"]["panoptic_quality"] == pytest.approx(ranked)
+    assert f"panoptic quality {ranked:.3f}" in result.summary["headline"]
     assert "won a comparison" in (tmp_path / "best/report.html").read_text(encoding="utf-8")
-    assert counts(visit(tmp_path / "best")) == {"objects": 9, "truth": 9}
+    client = visit(tmp_path / "best")
+    assert counts(client) == {"objects": 9, "truth": 9}
+    assert not client.get("about").json()["is_trained"]
 
     eosin.evaluate(tmp_path / "best", discs, tmp_path / "scored", mpp=0.5)
     assert visit(tmp_path / "scored").get("about").json()["has_model"]

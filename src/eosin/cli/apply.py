@@ -15,13 +15,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-ModelOrRecipe = Annotated[
-    str,
-    typer.Argument(
-        metavar="MODEL", help="A .eosin file, a run's folder, or 'tissue', 'nuclei' or 'glands'."
-    ),
-]
-
 
 def _finish(table: "pd.DataFrame") -> NoReturn:
     if "failed_tiles" in table:
@@ -37,7 +30,7 @@ def _finish(table: "pd.DataFrame") -> NoReturn:
 @commands.command()
 @o.with_options(o.Slides, o.Running)
 def predict(
-    model: ModelOrRecipe,
+    model: o.ModelName,
     inputs: o.Inputs,
     out: o.Out,
     settings: o.Settings = None,

@@ -55,7 +55,7 @@ def train(
     by: o.By = None,
     **options: Any,
 ) -> None:
-    """Train a classifier, and measure it on held-out patients."""
+    """Train a classifier or a segmenter, and measure it on held-out patients."""
     result = eosin.train(
         data,
         out,

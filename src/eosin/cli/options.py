@@ -12,7 +12,12 @@ Command: TypeAlias = Callable[..., None]
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A folder of images, searched at any depth.")]
 Inputs = Annotated[list[Path], Argument(metavar="INPUT...", help="Images, slides or folders.")]
-ModelName = Annotated[str, Argument(metavar="MODEL", help="A .eosin file, or a run's folder.")]
+ModelName = Annotated[
+    str,
+    Argument(
+        metavar="MODEL", help="A .eosin file, a run's folder, or 'tissue', 'nuclei' or 'glands'."
+    ),
+]
 Out = Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder to write in.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in that folder.")]
 

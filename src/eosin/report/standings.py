@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from eosin.core.errors import count
-from eosin.report.wording import bounds, metric_name, number, synthetic_note
+from eosin.report.wording import METRIC_NAMES, bounds, metric_name, number, synthetic_note
 
 PROTOCOLS = {"patient": "on new patients", "site": "on new sites"}
 
@@ -17,8 +17,7 @@ def is_worse(record: Mapping[str, Any], level: float) -> bool:
 def verdict(summary: Mapping[str, Any]) -> list[str]:
     """Who won, whether that means anything, and lastly what to expect of the winner."""
     (best, *others), metric = summary["recipes"], summary["metric"]
-    name = metric_name(metric)
-    name = name if name[1:2].isupper() or name[1:2].isdigit() else name[0].lower() + name[1:]
+    name = METRIC_NAMES.get(metric) or metric_name(metric).lower()
 
     def figure(estimate: Mapping[str, Any]) -> str:
         return number(estimate["value"], metric) + bounds(estimate, metric)

@@ -14,17 +14,15 @@ METRIC_NAMES = {
     "weighted_kappa": "Quadratic weighted kappa",
     "brier": "Brier score",
     "coverage": "True class among the plausible ones",
+    "aji": "AJI",
+    "dice": "Dice",
+    "jaccard": "Jaccard",
+    "mean_f1": "F1 per image",
+    "object_f1": "Object F1",
+    "object_dice": "Object Dice",
 }
-NOT_SHARES = (
-    "f1",
-    "roc_auc",
-    "pr_auc",
-    "mcc",
-    "kappa",
-    "weighted_kappa",
-    "brier",
-    "calibration_error",
-)
+NOT_SHARES = {*METRIC_NAMES, "calibration_error", "panoptic_quality"} - {"coverage"}
+"""These are given as decimals, and the rest in percent."""
 
 
 def metric_name(key: str) -> str:

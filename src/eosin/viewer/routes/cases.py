@@ -9,7 +9,6 @@ from fastapi import APIRouter, Body, HTTPException, Query, Request
 
 from eosin.core.errors import EosinError
 from eosin.io.images import IMAGE_SUFFIXES
-from eosin.io.layout import MODEL_FILE
 from eosin.io.slide import is_slide
 from eosin.metrics.classes import guess_order, guess_positive
 from eosin.report.palette import class_colours
@@ -29,6 +28,7 @@ router = APIRouter(prefix="/api")
 def about(state: TheState) -> dict[str, Any]:
     folder, classes = state.folder, state.classes
     target = folder.summary.get("positive") or (guess_order(classes) or [""])[-1]
+    trained = folder.summary.get("cross_validation", folder.summary)
     return {
         "name": printable(folder.path.resolve().name),
         "kind": folder.kind,
@@ -42,7 +42,7 @@ def about(state: TheState) -> dict[str, Any]:
         "can_question": bool(folder.model) and (folder.has_scores or folder.kind in UNSCORED),
         "has_library": state.library_folder is not None,
         "has_map": folder.kind == "run" and state.library_folder == folder.path,
-        "is_trained": folder.segments and folder.model == folder.path / MODEL_FILE,
+        "is_trained": folder.segments and "folds" in trained,
         "has_slide_library": state.library_folder is not None
         and folder.summary.get("unit") == "slide",
         "most_upload_bytes": MAX_UPLOAD_BYTES,
