@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from eosin.io.images import UnreadableImage
 from eosin.io.volume_files import NIFTI
 
 MAX_VOXELS, MAX_SIDE = 500_000_000, 4096
+MAX_BYTES = 9 * MAX_VOXELS
 SLACK = 0.1
 """In voxels: how far two positions may differ and be the same. Headers round them."""
 
@@ -80,7 +82,7 @@ def write_volume_mask(mask: NDArray[np.uint8], volume: Volume, path: Path) -> No
         image.SetSpacing(volume.spacing[::-1].tolist())
         image.SetOrigin(volume.corners[0].tolist())
         image.SetDirection(volume.direction)
-        itk.WriteImage(itk.DICOMOrient(image, volume.stored_as), str(path))
+        itk.WriteImage(itk.DICOMOrient(image, volume.stored_as), _text(path))
 
 
 @contextmanager
@@ -91,37 +93,40 @@ def _itk(path: Path) -> Iterator[Any]:
     itk.ProcessObject.SetGlobalWarningDisplay(False)
     try:
         yield itk
-    except RuntimeError as error:
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise UnreadableImage(path, "it is cut short or damaged. Copy it again.") from error
+    except (RuntimeError, FileNotFoundError, PermissionError) as error:
         found = "cannot be read as NIfTI or DICOM" if path.exists() else "does not exist"
         raise UnreadableImage(path, f"it {found}. Copy or export it again.") from error
 
 
 def _read_file(itk: Any, path: Path) -> Any:
-    header = _header(itk, path)
+    if not NIFTI.search(path.name):
+        return _read_checked(_header(itk, path), path)
+    # ITK would take the voxels of x.nii.gz from an x.nii beside it, and fill a short file with 0.
+    with tempfile.TemporaryDirectory() as folder:
+        plain = Path(folder, "volume.nii")
+        opened = gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # noqa: SIM115
+        with opened as source, plain.open("wb") as copy:
+            while copy.tell() < MAX_BYTES and (block := source.read(2**24)):
+                copy.write(block)
+        header = _header(itk, plain, "Nifti")
+        offset, bits = (float(header.GetMetaData(key)) for key in ("vox_offset", "bitpix"))
+        if plain.stat().st_size < min(MAX_BYTES, offset + np.prod(header.GetSize()) * bits / 8):
+            raise EOFError
+        return _read_checked(header, path)
+
+
+def _read_checked(header: Any, path: Path) -> Any:
     size = header.GetSize()
     _check_size(path, size, header.GetNumberOfComponents())
-    if NIFTI.search(path.name):
-        offset, bits = (int(float(header.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
-        _check_whole(path, offset + int(np.prod(size)) * bits // 8)
     header.SetExtractSize([*size[:3], *[0] * len(size[3:])])
     return header.Execute()
 
 
-def _check_whole(path: Path, length: int) -> None:
-    """ITK would fill what is missing with zeros."""
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            file.seek(length - 1)
-            is_whole = bool(file.read(2))
-    except (OSError, EOFError, zlib.error):
-        is_whole = False
-    if not is_whole:
-        raise UnreadableImage(path, "it is cut short or damaged. Copy it again.")
-
-
 def _read_series(itk: Any, folder: Path) -> tuple[Any, str]:
     reader = itk.ImageSeriesReader()
-    if len(series := reader.GetGDCMSeriesIDs(str(folder))) != 1:
+    if len(series := reader.GetGDCMSeriesIDs(_text(folder))) != 1:
         found = f"{len(series):,} readable series"
         raise UnreadableImage(folder, f"it holds {found}. Give each series a folder of its own.")
     files = reader.GetGDCMSeriesFileNames(str(folder))
@@ -145,12 +150,19 @@ def _read_series(itk: Any, folder: Path) -> tuple[Any, str]:
     return image, patient
 
 
-def _header(itk: Any, path: Path) -> Any:
+def _header(itk: Any, path: Path, kind: str = "GDCM") -> Any:
     reader = itk.ImageFileReader()
-    reader.SetImageIO("NiftiImageIO" if NIFTI.search(path.name) else "GDCMImageIO")
-    reader.SetFileName(str(path))
+    reader.SetImageIO(f"{kind}ImageIO")
+    reader.SetFileName(_text(path))
     reader.ReadImageInformation()
     return reader
+
+
+def _text(path: Path) -> str:
+    """ITK ends the process if it is given a name that is not Unicode."""
+    if str(path) != str(path).encode(errors="replace").decode():
+        raise UnreadableImage(path, "its path is not valid Unicode. Rename it.")
+    return str(path)
 
 
 def _check_size(path: Path, size: tuple[int, ...], channels: int) -> None:

@@ -25,6 +25,7 @@ from eosin.io.layout import (
 )
 from eosin.io.slide import is_slide
 from eosin.io.tables import read_table
+from eosin.io.volume_files import refuse_nifti
 
 TEXT = (
     *("name", "source", "results", "label", "patient", "site", "part"),
@@ -97,6 +98,8 @@ def read_folder(path: Path, data: Path | None = None, patient: str | None = None
         folder = _images(path.absolute())
     if data is not None and folder.kind != "run":
         raise EosinError(f"--data is for a run whose images have moved, and {path} is no run.")
+    if len(folder.table.filter(regex=r"^volume_\d+_mm3$").columns):
+        raise EosinError(f"{path} is of CT or MRI volumes. Open its masks in a viewer for NIfTI.")
     table = _completed(folder.table)
     if patient:
         table["patient"] = names.by_pattern("--patient", patient, list(table["name"]), "")
@@ -206,10 +209,11 @@ def _archive(path: Path) -> Folder:
 
 
 def _images(path: Path) -> Folder:
-    found = find_images(path)[0]
+    found, others = find_images(path)
     with_slides = {Path(name).parent for name in found if is_slide(path / name)}
     found = [n for n in found if not (LABEL_PICTURE.search(n) and Path(n).parent in with_slides)]
     if not found:
+        refuse_nifti(others)
         raise EosinError(
             f"{path} holds no results and no images. Give a folder that 'eosin train' or "
             "'eosin predict' wrote, or one of slides."

@@ -22,7 +22,7 @@ from eosin.report.page import render
 from eosin.workflows.auditing.findings import Examination, examine
 from eosin.workflows.classifying.dataset import check_classes, load_dataset
 from eosin.workflows.classifying.validation import gather, validate
-from eosin.workflows.common.inputs import announce, check_options
+from eosin.workflows.common.inputs import announce, check_options, refuse_volumes
 from eosin.workflows.common.results import omitted
 from eosin.workflows.common.splits import make_split
 from eosin.workflows.slides.slide_cohorts import is_annotated, suit_recipe
@@ -74,6 +74,7 @@ def audit(
     """
     check_options(mpp, device, workers)
     unfitted = load_recipe(recipe)
+    refuse_volumes(unfitted)
     if out is not None:
         check_output(Path(out), FILES, overwrite)
     columns: dict[str, Any] = {"label": label, "patient": patient, "site": site}

@@ -26,7 +26,13 @@ from eosin.model.recipe import Settings, load_recipe
 from eosin.tiling.grid import USUAL_MPP, USUAL_SIZE
 from eosin.tiling.loop import count_damage
 from eosin.workflows.classifying.extraction import describe, prepare
-from eosin.workflows.common.inputs import Inputs, check_options, list_inputs, with_scale
+from eosin.workflows.common.inputs import (
+    Inputs,
+    check_options,
+    list_inputs,
+    refuse_volumes,
+    with_scale,
+)
 from eosin.workflows.common.jobs import Job, join_rows, name_jobs, plain_images
 from eosin.workflows.common.runs import Run, model_digest, output_folder
 from eosin.workflows.slides.sampling import sample_slides
@@ -107,6 +113,7 @@ def _ready(
         Path(recipe).suffix == ".eosin" or Path(recipe, MODEL_FILE).is_file()
     )
     model = load_recipe(load(str(recipe)) if is_saved else recipe, settings)
+    refuse_volumes(model)
     model = with_scale(model, model_mpp)
     if not model.extractors:
         raise EosinError(f"The recipe '{model.recipe}' gives no features. Use it with 'predict'.")

@@ -16,12 +16,13 @@ from eosin.core.units import Box
 from eosin.features.copies.grouping import find_copies
 from eosin.features.copies.sketch import sketch
 from eosin.io import names
-from eosin.io.layout import CASES_FILE
+from eosin.io.layout import CASES_FILE, MODEL_FILE
 from eosin.io.slide import Slide, is_slide, open_slide
+from eosin.model.file import load
 from eosin.model.model import Model
 from eosin.runtime.progress import log
 from eosin.stain.defects import NO_TISSUE, ONE_STAIN, find_defects
-from eosin.workflows.common.inputs import check_options
+from eosin.workflows.common.inputs import check_options, refuse_volumes
 from eosin.workflows.common.sources import pixel_digest, read_source
 from eosin.workflows.retrieval.cases import Cases, mean_tiles
 from eosin.workflows.retrieval.library import Library
@@ -52,6 +53,8 @@ def open_library(
         from eosin.workflows.retrieval.archive import Archive
 
         return Archive(path, patient)
+    if (path / MODEL_FILE).is_file():
+        refuse_volumes(load(path))
     raise EosinError(
         f"{path} holds no {CASES_FILE} and no .h5 files. Give the folder that 'eosin train' wrote, "
         "or the one that 'eosin embed' wrote for slides."
