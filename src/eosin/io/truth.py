@@ -15,6 +15,7 @@ from eosin.core.arrays import Indices, Mask, Pixels
 from eosin.core.errors import EosinError, count
 from eosin.core.shapes import Geometries, Shapes
 from eosin.io.annotations import ANNOTATION_SUFFIXES, read_annotations
+from eosin.io.coco import find_coco, is_coco, read_coco
 from eosin.io.files import TRUTH_SUFFIX
 from eosin.io.images import MAX_PIXELS, UnreadableImage
 from eosin.io.marks import MARK_SUFFIXES, read_marks
@@ -28,7 +29,7 @@ SUFFIXES = (".npy", ".mat", ".png", ".tif", ".tiff", ".bmp", ".webp", ".jpg", ".
 """Lossless first."""
 WHERE = (
     "Put its mask, points, boxes or annotations under its own name in masks/, points/, boxes/ or "
-    "annotations/ beside images/, or beside it as NAME_mask.png."
+    "annotations/ beside images/, or beside it as NAME_mask.png, or list it in a COCO file."
 )
 FIELD_NAMES = frozenset({"roi", "region", "region*", "field"})
 FIELD_OBJECTS, FIELD_SIZE = 3, 30
@@ -91,7 +92,12 @@ def find_truths(images: Sequence[Path], types: bool = False) -> list[Path | None
                         return path
         return None
 
-    return [find(Path(os.path.normpath(image.absolute()))) for image in images]
+    paths = [Path(os.path.normpath(image.absolute())) for image in images]
+    own = [find(path) for path in paths]
+    listed = iter(
+        find_coco([p for p, truth in zip(paths, own, strict=True) if not (truth or types)])
+    )
+    return [truth or next(listed, None) for truth in own]
 
 
 def _truth_folders(
@@ -127,13 +133,20 @@ def read_case(
         return Case(rgb, scale, mask, "masks", classes=classes, values=name_values(values))
 
     read = read_marks if truth.suffix.lower() in MARK_SUFFIXES else read_annotations
-    shapes, doubts = _on_image(read(truth), slide, truth)
+    shapes, crowds = read_coco(truth, image, size) if is_coco(truth) else (read(truth), [])
+    shapes, doubts = _on_image(shapes, slide, truth)
     shapes, fields = _without_fields(shapes, kind)
     is_area = shapes.areas > 0
+    # The objects of a crowd are not marked, so they can be neither learned nor scored.
+    hidden = shapely.union_all(crowds) - shapely.union_all(shapes.geometry) if len(crowds) else None
     if len(fields):
-        rgb, shapes = _side_by_side(slide, shapes, fields)
+        fields = shapely.difference(fields, hidden) if hidden else fields
+        rgb, shapes = _side_by_side(slide, shapes, fields[~shapely.is_empty(fields)])
     elif size[0] * size[1] <= LARGEST_PHOTOGRAPH:
         rgb = slide.read((0, 0, *size))
+        if hidden:
+            covered = paint(Shapes.of([hidden]).geometry, np.zeros(rgb.shape[:2], np.int32))
+            rgb = np.where(covered[..., None], np.uint8(255), rgb)
     else:
         raise UnreadableImage(
             image,
