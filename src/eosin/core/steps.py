@@ -92,6 +92,10 @@ class Extractor(ImageStep, ABC):
     def columns(self) -> list[str]:
         """Readable names, one per feature. Called after `prepare`."""
 
+    def using(self, segmenters: Sequence[Any]) -> Self:
+        """A copy that finds its objects with these trained segmenters, if it finds any."""
+        return self
+
     def emphasis(self) -> Matrix:
         """The spread that each column should have once it is standardised."""
         return np.ones(len(self.columns()), np.float32)

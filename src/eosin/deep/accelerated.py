@@ -49,7 +49,9 @@ class TorchGraph:
             for name in inputs:
                 self.last_use[name] = position
                 if name in values and name not in self.constants:
-                    self.constants[name] = self._place(values[name], operator in PRODUCTS)
+                    # Reading Resize's factors back from the device would stall it.
+                    placed = self._place(values[name], operator in PRODUCTS)
+                    self.constants[name] = values[name] if operator == "Resize" else placed
         self.last_use.pop(self.output, None)
 
     def _place(self, constant: Any, is_weight: bool) -> Any:

@@ -70,6 +70,13 @@ class Pyramid(Backbone):
     def strides(self) -> list[int]:
         return list(self.body.feature_info.reduction())
 
+    def forward(self, rgb: Any) -> Any:
+        if not torch.compiler.is_exporting():
+            return super().forward(rgb)
+        # With channels last, ONNX Runtime spends a tenth of its time on these two steps.
+        planes = rgb.permute(0, 3, 1, 2).contiguous().float()
+        return self.body((planes - self.mean[:, None, None]) * (1 / self.std)[:, None, None])
+
     def describe(self, images: Any) -> Any:
         return self.body(images)
 

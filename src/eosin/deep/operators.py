@@ -183,6 +183,18 @@ def gather(x: Any, indices: Any, *, axis: int = 0) -> Any:
     return x[(slice(None),) * (axis % x.ndim) + (indices,)]
 
 
+@operator("Resize")
+def enlarge(x: Any, region: Any, scales: Any, *, mode: str, **settings: Any) -> Any:
+    """As torch exports it. Any other settings show as a difference from the CPU."""
+    way = "nearest" if mode == "nearest" else "bilinear"
+    return functional.interpolate(x, None, scales.tolist()[2:], way)
+
+
+@operator("DepthToSpace")
+def spread(x: Any, *, blocksize: int, mode: str) -> Any:
+    return functional.pixel_shuffle(x, blocksize)
+
+
 def _along(values: Any, x: Any, axis: int) -> Any:
     return values.view(-1, *[1] * (x.ndim - 1 - axis % x.ndim)) if values.numel() > 1 else values
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -56,9 +57,10 @@ class Model:
     def filters(self) -> tuple[Filter, ...]:
         return self.role("colour", "enhance")
 
-    @property
+    @cached_property
     def extractors(self) -> tuple[Extractor, ...]:
-        return self.role("encoder", "features")
+        trained = [step for step in self.role("segmenter") if step.state]
+        return tuple(s.using(trained) if trained else s for s in self.role("encoder", "features"))
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -2,14 +2,17 @@
 
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from eosin.core.arrays import PathLike
 from eosin.core.errors import EosinError, did_you_mean
+from eosin.core.steps import Step
 from eosin.io.files import is_path
 from eosin.io.layout import MODEL_FILE
 from eosin.model import catalog
+from eosin.model.file import load
 from eosin.model.model import JOINABLE, ROLES, Model
 
 Settings: TypeAlias = Mapping[str, Any] | Iterable[str]
@@ -26,6 +29,7 @@ CLASSIFIER_DEFAULTS = {
     "familiarity": "nearest",
 }
 TRAINED = "finetune"
+STAND_IN = "trained step"
 REQUIRED = ("tiling", "scale", "classifier", "calibration", "decision")
 
 
@@ -141,6 +145,8 @@ def _step(role: str, item: Any, current: list[dict[str, Any]]) -> dict[str, Any]
     step = dict(item) if isinstance(item, Mapping) else {"name": item}
     if "name" not in step and len(current) == 1:
         return current[0] | step
+    if role == "segmenter" and isinstance(item, str) and _is_trained(Path(item)):
+        return _stand_in(item)
     if not isinstance(name := step.get("name"), str):
         raise EosinError(f"'{role}' is {item!r}. Give a step's name, as `eosin list` shows them.")
     if role != "encoder":
@@ -159,26 +165,50 @@ def _step(role: str, item: Any, current: list[dict[str, Any]]) -> dict[str, Any]
     return {k: v for old in current[:1] for k, v in old.items() if k in ("scales", "root")} | step
 
 
+def _stand_in(path: str) -> dict[str, Any]:
+    """The segmenter of a trained model, to find the objects that 'morphology' measures."""
+    model = load(path)
+    step = model.role("segmenter")[0] if model.segments and not model.takes_volumes else None
+    if step is None or step.gives != "masks" or not step.needs_scale or model.filters:
+        raise EosinError(
+            f"{path} cannot find nuclei or glands here. Give a model that was trained on masks, "
+            "with a pixel size and with no colour step."
+        )
+    # Tuned settings leave no state, and only a step with one is used.
+    return {"name": step.name, STAND_IN: step if step.state else step.with_state(tuned=True)}
+
+
 def _assemble(
     name: str, slots: dict[str, list[dict[str, Any]]], copies: Any, required: list[str]
 ) -> Model:
     for role, entries in slots.items():
-        if len(entries) > 1 and role not in JOINABLE:
+        if len(entries) > 1 and role not in JOINABLE and not all(STAND_IN in e for e in entries):
             raise EosinError(f"'{role}' takes one step, and has {len(entries)}.")
         if not entries and role in required:
             raise EosinError(f"'{role}' cannot be none.")
     if type(copies) is not int or not 1 <= copies <= 100:
         raise EosinError(f"'copies' is {copies!r}. Give a whole number from 1 to 100.")
     steps = {
-        role: tuple(catalog.make_step(role, entry.pop("name"), entry) for entry in entries)
-        for role, entries in slots.items()
+        role: tuple(_make(role, entry) for entry in entries) for role, entries in slots.items()
     }
     model = Model(name, steps, copies=copies)
     if not model.role("segmenter", "encoder", "features"):
         raise EosinError("nothing describes the images. Set 'encoder' or 'features'.")
-    if model.role("segmenter") and not model.segments:
+    if stand_ins := [step for step in model.role("segmenter") if step.state]:
+        if len({step.kind == "nucleus" for step in stand_ins}) < len(stand_ins):
+            raise EosinError("give at most one model of nuclei, and one of glands.")
+        if not any(step.state for step in model.extractors):
+            raise EosinError("a trained segmenter only serves the features of 'morphology'.")
+    elif model.role("segmenter") and not model.segments:
         raise EosinError(
             "a 'segmenter' finds objects, and an 'encoder' or 'features' serve a classifier. Set "
             "one kind to none. To classify by objects, see the recipe 'morphology'."
         )
     return model
+
+
+def _make(role: str, entry: dict[str, Any]) -> Any:
+    name, trained = entry.pop("name"), entry.pop(STAND_IN, None)
+    if not isinstance(trained, Step):
+        return catalog.make_step(role, name, entry)
+    return replace(catalog.make_step(role, name, trained.options | entry), state=trained.state)

@@ -11,7 +11,7 @@ from eosin.metrics.intervals import RESAMPLES, Estimate
 from eosin.report.methods import named_steps
 from eosin.report.objects import plural
 from eosin.report.page import picture_uri, render
-from eosin.report.wording import interval
+from eosin.report.wording import bounds, synthetic_note
 
 METRICS = {
     "f1": ("F1", "Of all objects together"),
@@ -60,15 +60,14 @@ def ranking(summary: Mapping[str, Any]) -> str:
 
 def _stated(metrics: Mapping[str, Estimate], key: str) -> str:
     estimate = metrics[key]
-    bounds = "" if estimate["low"] is None else f" (95% interval {interval(estimate)})"
     name = METRICS[key][0].replace("Object", "object").replace("Average", "average")
-    return f"{name} {estimate['value']:.3f}{bounds}"
+    return f"{name} {estimate['value']:.3f}{bounds(estimate)}"
 
 
 def headline(summary: Mapping[str, Any]) -> str:
     key, kinds = _leading(summary)[0], plural(summary["kind"])
     figure = _stated(summary["metrics"], key)
-    start = "Synthetic data. " if summary["synthetic"] else ""
+    start = synthetic_note(summary)
     if summary["split"] != "test":
         where = {"per image": "held-out images", "new sites": "new sites"}
         text = f"{start}On {where.get(summary['figure'], 'new patients like these')}, "

@@ -30,7 +30,7 @@ class LevelSet(Thresholded):
     def choices(self) -> Mapping[str, Sequence[Any]]:
         return {"tension": (0.05, 0.1, 0.2, 0.4), **super().choices}
 
-    def find(self, stain: Matrix, level: float) -> Labels:
+    def detect(self, stain: Matrix, level: float) -> Labels:
         radius, mask = self.radius_um / self.mpp, stain > level
         total = blur(stain, radius)
         for _ in range(ROUNDS):
@@ -48,7 +48,7 @@ class LevelSet(Thresholded):
 class GraphCut(LevelSet):
     """The exact minimum of a two-label energy, whose borders are cheap along edges of the stain."""
 
-    def find(self, stain: Matrix, level: float) -> Labels:
+    def detect(self, stain: Matrix, level: float) -> Labels:
         border = self.tension / 2 / self.mpp / (1 + (slope(stain) / self.mpp / 0.15) ** 2)
         return self.part(minimum_cut(stain - level, border), stain)
 

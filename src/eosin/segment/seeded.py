@@ -23,7 +23,7 @@ class Watershed(Thresholded):
     blobs: Literal["log", "dog"] = "log"
     """The Laplacian of a Gaussian, or the difference of two."""
 
-    def find(self, stain: Matrix, level: float) -> Labels:
+    def detect(self, stain: Matrix, level: float) -> Labels:
         from eosin.segment.labels import flood
 
         response = self.response(stain)
@@ -69,7 +69,7 @@ class RegionGrowing(Watershed):
     def choices(self) -> Mapping[str, Sequence[Any]]:
         return {"tolerance": (0.25, 0.33, 0.4, 0.5), **super().choices}
 
-    def find(self, stain: Matrix, level: float) -> Labels:
+    def detect(self, stain: Matrix, level: float) -> Labels:
         from eosin.segment.labels import flood, keep, nearest, tidy
 
         seeds = self.seeds(stain, self.response(stain), level)

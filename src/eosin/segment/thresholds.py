@@ -52,10 +52,10 @@ class Thresholded(NucleusSegmenter, ABC):
     def outline(self, rgb: Pixels) -> Labels:
         state = self.adapted(rgb)
         level = float(state["level"][0]) * self.strictness
-        return self.of_nuclear_size(self.find(self.stain(rgb, state), level))
+        return self.of_nuclear_size(self.detect(self.stain(rgb, state), level))
 
     @abstractmethod
-    def find(self, stain: Matrix, level: float) -> Labels: ...
+    def detect(self, stain: Matrix, level: float) -> Labels: ...
 
     def part(self, mask: Mask, stain: Matrix) -> Labels:
         """Split touching nuclei at their necks, and along pale lines."""
@@ -70,7 +70,7 @@ class Thresholded(NucleusSegmenter, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Otsu(Thresholded):
-    def find(self, stain: Matrix, level: float) -> Labels:
+    def detect(self, stain: Matrix, level: float) -> Labels:
         return self.part(stain > level, stain)
 
 
@@ -160,7 +160,7 @@ class KMeans(Otsu):
 class MSER(Thresholded):
     """Maximally stable extremal regions (Matas et al.); of nested ones, the best shaped is kept."""
 
-    def find(self, stain: Matrix, level: float) -> Labels:
+    def detect(self, stain: Matrix, level: float) -> Labels:
         area = np.pi * (self.radius_um / self.mpp) ** 2
         detector = cv2.MSER.create(2, max(5, int(area / 12)), max(6, int(4 * area)), 1.0, 0.0)
         detector.setPass2Only(True)  # Bright regions only.

@@ -1,9 +1,9 @@
 """The extractor that segments an image and describes what it finds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, Self, TypeAlias, get_args
 
 import numpy as np
 
@@ -34,12 +34,12 @@ BRIEFLY = ("area_um2", "major_axis_um", "minor_axis_um", "eccentricity")
 class _Found:
     """The objects of one image, measured at the scale that they were found at."""
 
-    def __init__(self, segmenter: Segmenter, rgb: Pixels, mpp: float | None) -> None:
+    def __init__(self, segmenter: Segmenter, kind: str, rgb: Pixels, mpp: float | None) -> None:
         self.rgb = segmenter.to_scale(rgb, mpp)
         # A scale near the segmenter's is left as it is, and resampling rounds the size.
         self.mpp = (mpp or segmenter.mpp) * (rgb.size / self.rgb.size) ** 0.5
         self.labels = segmenter.outline(self.rgb)
-        self.table = measure(self.labels, self.rgb, self.mpp, segmenter.kind)
+        self.table = measure(self.labels, self.rgb, self.mpp, kind)
         self.points = self.table[["x", "y"]].to_numpy() * self.mpp
 
     def amounts(self, plural: str) -> Row:
@@ -61,11 +61,11 @@ class _Field:
 
     @cached_property
     def _nuclei(self) -> _Found:
-        return _Found(self.step.nucleus_finder, self.rgb, self.mpp)
+        return _Found(self.step.finder("nucleus"), "nucleus", self.rgb, self.mpp)
 
     @cached_property
     def _glands(self) -> _Found:
-        return _Found(Glands(), self.rgb, self.mpp)
+        return _Found(self.step.finder("gland"), "gland", self.rgb, self.mpp)
 
     def nuclei(self) -> Row:
         found = self._nuclei
@@ -119,9 +119,14 @@ class Morphometry(Extractor):
         self.require(1 <= self.neighbourhood_um <= 200, "neighbourhood_um must be from 1 to 200")
         self.require(1 <= self.radius_um <= 25, "radius_um must be from 1 to 25")
 
-    @property
-    def nucleus_finder(self) -> Nuclei:
-        return Nuclei(radius_um=self.radius_um)
+    def using(self, segmenters: Sequence[Segmenter]) -> Self:
+        kinds = {"nucleus" if step.kind == "nucleus" else "gland": step for step in segmenters}
+        return replace(self, state=kinds)
+
+    def finder(self, kind: str) -> Segmenter:
+        built_in = Nuclei(radius_um=self.radius_um) if kind == "nucleus" else Glands()
+        finder: Segmenter = self.state.get(kind, built_in)
+        return finder
 
     def describe(self, rgb: Pixels, mpp: float | None) -> Row:
         if mpp and (area := to_mm2(np.size(rgb) / 3, mpp)) > LARGEST_MM2:

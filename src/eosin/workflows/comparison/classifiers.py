@@ -155,7 +155,7 @@ def _never_learned(cohort: Cohort, plan: Split) -> list[str]:
 
 def _feature_key(recipe: Model) -> str:
     before = {role: s for role, s in recipe.settings().items() if role not in AFTER_FEATURES}
-    return fingerprint(before, recipe.copies)
+    return fingerprint(before, recipe.copies, recipe.role("segmenter"))
 
 
 def _with_head(prepared: Model, recipe: Model) -> Model:

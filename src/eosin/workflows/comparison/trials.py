@@ -39,7 +39,11 @@ def run_trials(
     contest = judge.contest
 
     def file(candidate: Candidate, fold: str) -> Path | None:
-        recipe = (candidate.model.settings(), candidate.model.copies)
+        recipe = (
+            candidate.model.settings(),
+            candidate.model.copies,
+            candidate.model.role("segmenter"),
+        )
         return saved and saved / fingerprint(eosin.__version__, contest.identity, recipe, fold)[:32]
 
     done: dict[tuple[str, str], Trial] = {}
