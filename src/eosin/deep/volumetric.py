@@ -27,6 +27,8 @@ MAX_WORKING_VOXELS, MAX_HELD_VOXELS = 100_000_000, 1_000_000_000
 AIR_HU, SPARE_HU = -200, 100
 """Air is below the first. The second widens the range of the outlined voxels, for context."""
 MOST_SPREADS = 8
+AT_ONCE = 4
+"""Volumes in memory. One may take gigabytes."""
 
 # Kept outside the step, which is pickled for a cluster.
 _network = lru_cache(2)(Network)
@@ -117,7 +119,7 @@ class UNet3d(Plan):
             shares = _strongest(lambda at: mask == maps[at], len(maps), voxels.shape)
             return voxels, shares
 
-        examples = list(parallel_map(prepare, rows, workers, most=4))
+        examples = list(parallel_map(prepare, rows, workers, AT_ONCE))
         usual = np.median(shapes[learned[rows]], axis=0)
         patch = np.maximum(2, np.rint(_capped(usual, self.patch**3) / STRIDE)).astype(int) * STRIDE
         identity = fingerprint(

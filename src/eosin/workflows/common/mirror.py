@@ -12,6 +12,7 @@ from eosin.io.annotations import ANNOTATION_SUFFIXES
 from eosin.io.files import find_images
 from eosin.io.masks import MASK_SUFFIXES
 from eosin.io.slide import SLIDE_SUFFIXES, TIFF_SUFFIXES
+from eosin.io.volume_files import NIFTI, refuse_nifti
 from eosin.runtime.progress import log
 
 COMPANION_SUFFIXES = {*MASK_SUFFIXES, *ANNOTATION_SUFFIXES, ".csv", ".tsv", ".xlsx", ".xls"}
@@ -41,11 +42,13 @@ def plan_mirror(inputs: PathLike | Iterable[PathLike], out: Path, reserved: str)
     images: dict[Path, str] = {}
     companions: dict[Path, str] = {}
     is_inside = False
+    unread: list[str] = []
     for (_, root), name in zip(roots, names, strict=True):
         if not root.is_dir():
             images[root] = name
             continue
         found, others = find_images(root)
+        unread += others
         folder = PurePosixPath(name if len(roots) > 1 else "")
         images |= {root / path: str(folder / path) for path in found}
         kept = dict.fromkeys(p for p in others if Path(p).suffix.lower() in COMPANION_SUFFIXES)
@@ -56,6 +59,8 @@ def plan_mirror(inputs: PathLike | Iterable[PathLike], out: Path, reserved: str)
             is_inside, part = True, real.relative_to(root.resolve())
             if any(Path(path).is_relative_to(part) for path in [*found, *others]):
                 raise EosinError(f"{out} holds some of the inputs. Choose a folder of its own.")
+    if all(NIFTI.search(path.name) for path in images):
+        refuse_nifti([*map(str, images), *unread])
     if not images:
         raise EosinError("No images were found. Give image files, or folders that hold them.")
 

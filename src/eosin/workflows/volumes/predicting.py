@@ -12,7 +12,7 @@ import pandas as pd
 from eosin.core.arrays import PathLike
 from eosin.core.errors import EosinError
 from eosin.core.prediction import DECLINED, OK
-from eosin.deep.volumetric import UNet3d
+from eosin.deep.volumetric import AT_ONCE, UNet3d
 from eosin.io.files import RESULT_MARK
 from eosin.io.layout import PREDICTIONS_FILE
 from eosin.io.ledger import Row
@@ -22,6 +22,7 @@ from eosin.io.volumes import read_volume, write_volume_mask
 from eosin.model.model import Model
 from eosin.runtime.cache import fingerprint
 from eosin.runtime.extras import require_extra
+from eosin.runtime.parallel import count_workers
 from eosin.workflows.common.inputs import Inputs
 from eosin.workflows.common.jobs import Job, join_rows, name_jobs
 from eosin.workflows.common.runs import Run, model_digest, output_folder
@@ -57,6 +58,8 @@ def predict_volumes(
     empty = pd.DataFrame(columns=["predicted", *sizes, "status", "flags", "error", "folder"])
     with output_folder(out) as folder:
         write = partial(_write_mask, model.role("segmenter")[0])
+        # On a cluster, no number means one thread a job.
+        workers = workers if workers or scheduler else min(count_workers(), AT_ONCE)
         run = _VolumeRun(folder, model_digest(model), write, None, device, workers)
         run.begin([PREDICTIONS_FILE], listed, jobs, overwrite)
         table = join_rows(listed, empty, jobs, run.rows(jobs, scheduler))

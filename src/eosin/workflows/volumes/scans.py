@@ -9,7 +9,7 @@ import pandas as pd
 from eosin.core.arrays import Indices, PathLike
 from eosin.core.cohort import Cohort
 from eosin.core.errors import EosinError, count
-from eosin.deep.volumetric import Classes, Survey
+from eosin.deep.volumetric import AT_ONCE, Classes, Survey
 from eosin.io.cohort import read_cohorts
 from eosin.io.images import reason_of
 from eosin.io.volume_files import WHERE, find_mask, find_volumes
@@ -19,9 +19,6 @@ from eosin.runtime.extras import require_extra
 from eosin.runtime.parallel import parallel_map
 from eosin.runtime.progress import log, track
 from eosin.workflows.common.splits import link
-
-AT_ONCE = 4
-"""Volumes in memory. One may take gigabytes."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from eosin.core.arrays import Indices, PathLike
 from eosin.core.cohort import Cohort
 from eosin.core.errors import count, some
 from eosin.core.prediction import OK, SEPARATOR
-from eosin.deep.volumetric import UNet3d
+from eosin.deep.volumetric import AT_ONCE, UNet3d
 from eosin.io.outputs import staged
 from eosin.metrics.detection import ratio, score_tallies
 from eosin.metrics.intervals import Estimate, allow_for_luck
@@ -22,7 +22,7 @@ from eosin.runtime.parallel import parallel_map
 from eosin.runtime.progress import track
 from eosin.workflows.common.results import SEEN, Result, few_patients, provenance
 from eosin.workflows.common.splits import link
-from eosin.workflows.volumes.scans import AT_ONCE, Scans, read_scans
+from eosin.workflows.volumes.scans import Scans, read_scans
 
 
 def evaluate_volumes(
