@@ -50,6 +50,10 @@ def test_a_stored_file_is_not_asked_about_again_by_any_library(requests):
     assert not requests and not constants.HF_HUB_OFFLINE
 
 
+def test_a_load_that_fetches_a_file_itself_still_goes_online(requests):
+    assert stored_first(lambda: hub_file("lab/open", "config.json"), "lab/open").exists()
+
+
 @pytest.mark.parametrize(("name", "fix"), [("gated", "accept its terms"), ("absent", "no such")])
 def test_a_refusal_has_its_own_fix(requests, name, fix):
     with pytest.raises(EosinError, match=fix):

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -40,8 +39,11 @@ def stored_first(load: Callable[[], R], source: str) -> R:
             return load()
         constants.HF_HUB_OFFLINE = True
         try:
-            with suppress(OSError):  # What the client and transformers raise for an absent file.
-                return load()
+            return load()
+        except Exception as error:
+            # The client and transformers raise OSError for an absent file. A caller may wrap it.
+            if not any(isinstance(cause, OSError) for cause in _causes(error)):
+                raise
         finally:
             constants.HF_HUB_OFFLINE = False
         log.info("Downloading %s from huggingface.co, once.", source)
