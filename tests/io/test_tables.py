@@ -51,7 +51,7 @@ SAVED = {
     "Windows code page": text(";", "\r\n").encode("cp1252"),
     "old Mac": text(end="\r").encode(),
     "spaces": text(";").replace(";", " ; ").encode(),
-    "empty rows": ("\n,\n" + text(end="\n,\n\n")).encode(),
+    "empty rows": ("\n,\n" + text(end="\n").replace("\n", "\n,\n\n")).encode(),
     "title": ("Colon study, 2021; all sites\n\n" + text(";")).encode(),
     "title as wide as the table": ("Study,Colon\n" + text()).encode(),
     "Excel's hint": ("sep=;\n" + text(";")).encode(),

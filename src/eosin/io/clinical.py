@@ -16,6 +16,7 @@ from eosin.io.tables import find_column
 MISSING = re.compile(
     r"(?i)|#?n/?a|n\.a\.?|nan|null|'?-+|\.|\?|unk(nown)?|missing|nd|\[.*\]|[ypc]*[tnmg]x"
     r"|not (available|applicable|reported|known|done|assessed)"
+    r"|#[a-z/0]+[!?]"  # A spreadsheet's errors.
 )
 NOMINAL = re.compile(r"\b(site|cent(er|re)|hospital|lab|batch|scanner)\b")
 """Names of columns whose numbers are only labels."""
@@ -55,7 +56,8 @@ def as_numbers(cells: pd.Series) -> Matrix | None:
     """The column's numbers, NaN where missing. None if it holds anything else."""
     values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, copy=True)
     if (unread := np.isnan(values)).any():
-        rest = blanked(cells[unread]).str.replace(",", ".").str.removesuffix("%")
+        rest = blanked(cells[unread]).str.normalize("NFKC")
+        rest = rest.str.replace(",", ".").str.removesuffix("%")
         # '>89' and '<0.5' keep their rank, which is all that the tests use.
         beyond = np.select([rest.str.match(">[^=]"), rest.str.match("<[^=]")], [1e-9, -1e-9])
         limits = pd.to_numeric(rest.str.lstrip("<>=≤≥ "), errors="coerce")
@@ -200,12 +202,18 @@ def _variable(
     keys = cells.str.casefold()
     sizes = keys[keys != ""].value_counts()
     spelling = dict(zip(keys[::-1], cells[::-1], strict=True))
+    words = sizes[pd.to_numeric(sizes.index.str.replace(",", "."), errors="coerce").isna()]
+    text = some([spelling[key] for key in words.index[:3]])[:60]
+    not_numbers = f"it has {len(sizes):,} values, and some are not numbers ({text})."
     if len(sizes) > MOST_GROUPS:
-        text = [spelling[key] for key in sizes.index if as_numbers(pd.Series([key])) is None][:3]
-        return f"it has {len(sizes):,} values, and some are not numbers ({some(text)[:60]})."
+        return not_numbers
     names = sorted((spelling[key] for key in sizes.index), key=None if numbers is None else float)
     levels, is_scale = arrange(names) if len(names) > 1 and numbers is None else (names, False)
     if not (is_scale := is_scale and not is_nominal):
+        # A stray note among numbers must not turn their scale into unordered groups.
+        has_notes = 0 < words.sum() < sizes.sum() / 2 and words.max() < LEAST_IN_GROUP
+        if has_notes and len(sizes) - len(words) > 2 and not is_nominal:
+            return not_numbers
         levels = [level for level in levels if sizes[level.casefold()] >= LEAST_IN_GROUP]
     if len(levels) < 2:
         return f"it has no two values that {LEAST_IN_GROUP} or more rows have."
