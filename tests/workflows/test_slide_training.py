@@ -1,13 +1,14 @@
 """Training from annotated slides, and from one label per slide."""
 
 import json
+import os
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from slide_files import glass, write_tiff
+from slide_files import damage_tiles, glass, write_tiff
 
 import eosin
 from eosin.core.shapes import Shapes
@@ -136,3 +137,13 @@ def test_each_pooling_reuses_the_bags(labelled, tmp_path, monkeypatch, pooling):
     assert result.model.role("pooling")[0].name == pooling.replace("none", "attention")
     assert result.summary["failed"] == ["normal/broken.svs"]
     assert len(result.predictions) == 12
+
+
+def test_the_bag_of_a_damaged_slide_is_not_reused_for_its_sound_copy(run, tmp_path):
+    model, path = eosin.load(run), tmp_path / "a.tif"
+
+    def tiles(*damaged):
+        os.utime(damage_tiles(write_slide(path, 1, False), *damaged), (1, 1))
+        return len(np.asarray(bags.describe_bags(model, [path], None, 1).values.flat[0]))
+
+    assert 0 < tiles(6) < tiles()

@@ -14,11 +14,12 @@ import numpy as np
 from eosin.core.arrays import Matrix, Pixels
 from eosin.core.steps import Extractor
 from eosin.features import quantise
+from eosin.io.images import resize
 from eosin.runtime.cache import cached_bytes, fingerprint
 from eosin.runtime.inference import Network, accelerator
 from eosin.runtime.parallel import batches, parallel_map
 from eosin.runtime.progress import log
-from eosin.tiling.rule import rescale, resize
+from eosin.tiling.rule import rescale
 
 GRAPH_VERSION = 1
 """Raise this when graphs are built or quantised differently, so that cached ones are not reused."""

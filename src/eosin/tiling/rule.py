@@ -8,8 +8,6 @@ from eosin.core.steps import Step
 from eosin.core.units import check_mpp, scaled, zoom
 from eosin.io.images import MAX_PIXELS, resize
 
-__all__ = ["Tiling", "check_mpp", "rescale", "resize"]
-
 
 def rescale(rgb: Pixels, factor: float) -> Pixels:
     height, width = (scaled(side, factor) for side in rgb.shape[:2])

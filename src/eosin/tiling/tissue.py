@@ -10,8 +10,6 @@ from eosin.core.units import to_mm2
 from eosin.io.slide import Slide
 from eosin.tiling.masking import tissue_mask
 
-__all__ = ["Tissue", "find_tissue", "tissue_mask"]
-
 OVERVIEW_MPP = 8.0
 OVERVIEW_PIXELS = 12_000_000
 

@@ -16,7 +16,7 @@ WIDTH, HEIGHT, TILE_WIDTH = 256, 257, 322
 
 def peek_pages(path: PathLike) -> list[tuple[int, int, bool]]:
     """The width and height of the first pages, and whether each is tiled. Damage ends the list."""
-    pages = []
+    pages: list[tuple[int, int, bool]] = []
     with (
         suppress(OSError, ValueError, KeyError, OverflowError, struct.error),
         Path(path).open("rb") as file,

@@ -13,8 +13,9 @@ import shapely
 from eosin.core.arrays import Pixels
 from eosin.core.shapes import Shapes
 from eosin.core.units import to_mm2
+from eosin.tiling.masking import tissue_mask
 from eosin.tiling.rule import rescale
-from eosin.tiling.tissue import OVERVIEW_MPP, Tissue, tissue_mask
+from eosin.tiling.tissue import OVERVIEW_MPP, Tissue
 
 FIELD_MM2 = 2
 """About ten high-power fields, the area in which mitoses are counted."""
@@ -47,7 +48,6 @@ class Counts:
     ) -> None:
         """`size` is the input's width and height. With no scale there is no `tissue`."""
         self.classes, self.tissue = classes, tissue
-        self.tissue_mm2 = tissue.area_mm2 if tissue else None
         self.few: list[Shapes] | None = []
         """The objects themselves, unless there are too many to look at one by one."""
         self._counts: Counter[str] = Counter()
@@ -56,6 +56,13 @@ class Counts:
             from eosin.metrics.hotspots import Hotspots
 
             self._hotspots = Hotspots(size, FIELD_MM2 / to_mm2(1, tissue.mpp))
+
+    @property
+    def tissue_mm2(self) -> float | None:
+        """None with no scale, or if there are objects where no tissue was recognised."""
+        if self.tissue is None or (self._counts[ALL] and not self.tissue.area_mm2):
+            return None
+        return self.tissue.area_mm2
 
     def add(self, shapes: Shapes) -> None:
         for labels in [[ALL] * len(shapes), *([shapes.labels] if self.classes else [])]:

@@ -1,35 +1,40 @@
 """The objects of one image or slide: their files, and their row in `predictions.csv`."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import shapely
 
 from eosin.core.arrays import Labels, PathLike, Pixels
 from eosin.core.checks import as_pixels
 from eosin.core.errors import EosinError
 from eosin.core.prediction import NO_TISSUE, OK, SEPARATOR
 from eosin.core.shapes import Shapes
-from eosin.core.units import ASK_FOR_MPP, check_mpp, to_mm2, zoom
-from eosin.io.geojson import geojson_writer
+from eosin.core.units import ASK_FOR_MPP, check_mpp, zoom
+from eosin.io.geojson import Colours, geojson_writer, write_geojson
 from eosin.io.images import UnreadableImage, encode_image
+from eosin.io.layout import write_report
 from eosin.io.masks import paint, write_mask
-from eosin.io.slide import is_slide, open_slide
+from eosin.io.slide import DamagedTile, Slide, is_slide, open_slide
+from eosin.io.tables import _escape, write_table
 from eosin.metrics.census import Census
 from eosin.model.model import Model
-from eosin.report.objects import objects_report
+from eosin.report.objects import Pictures, draw, objects_report, outline_colours, with_fields
 from eosin.report.overlays import SIDES, Overlay
+from eosin.segment.base import Segmenter
 from eosin.segment.objects import filled
 from eosin.stain import defects
 from eosin.tiling.grid import lay_grid
 from eosin.tiling.loop import map_tiles
-from eosin.tiling.rule import rescale
-from eosin.tiling.tissue import OVERVIEW_MPP, find_tissue, tissue_mask
+from eosin.tiling.tissue import Tissue, find_tissue
 from eosin.workflows.common.inputs import as_model
 from eosin.workflows.common.sources import read_source
+from eosin.workflows.segmenting.counting import Counts, tissue_of_image
 from eosin.workflows.segmenting.outlining import (
     TILE,
     SlideOutliner,
@@ -41,6 +46,8 @@ from eosin.workflows.segmenting.outlining import (
 WHOLE_PIXELS = 2 * TILE**2
 """At the working scale. A larger image is tiled like a slide, to bound the memory."""
 CLOSE_UPS, CLOSE_UP_SIDE = 3, 448
+MOST_SHOWN, SHOWN_UM = 60, 40
+"""A field's objects are shown one by one if they are so few, in squares at least so wide."""
 NOT_AVERAGED = ["orientation_deg"]
 
 
@@ -49,13 +56,14 @@ class _Subject:
     """An input that is ready to give its objects."""
 
     batches: Iterable[Shapes]
-    mpp: float | None
-    tissue_mm2: float | None
-    """Both are None if the model knows no scale."""
+    size: tuple[int, int]
+    tissue: Tissue | None
+    """None if the model knows no scale."""
     overlays: list[Overlay]
     """The whole input, then any close-ups."""
     mask: Labels | None = None
     flags: tuple[str, ...] = ()
+    slide: Slide | None = None
 
 
 def outline(
@@ -79,39 +87,51 @@ def find_objects(
     model: Model, path: Path, folder: Path, *, mpp: float | None, workers: int | None
 ) -> dict[str, Any]:
     """Write the objects, their table, mask and report in `folder`, and return their summary."""
-    kind, subject = segmenter_of(model).kind, _open(model, path, mpp, workers)
-    census = _write_objects(
-        subject, list(nothing(segmenter_of(model)).measurements.columns), folder
-    )
+    segmenter, subject = segmenter_of(model), _open(model, path, mpp, workers)
+    counts = Counts(segmenter.classes, subject.size, subject.tissue)
+    census = _write_objects(subject, segmenter, counts, folder)
     if subject.mask is not None:
         write_mask(subject.mask, folder / "mask.png")
-    is_blank = subject.tissue_mm2 == 0 or defects.NO_TISSUE in subject.flags
+    is_blank = counts.tissue_mm2 == 0 or defects.NO_TISSUE in subject.flags
     tiled = subject.batches if isinstance(subject.batches, SlideOutliner) else None
     row = {
         "predicted": "",
         "status": NO_TISSUE if is_blank and not census.count else OK,
         "flags": SEPARATOR.join(flag for flag in subject.flags if flag != defects.NO_TISSUE),
-        "objects": census.count,
-        "tissue_mm2": subject.tissue_mm2,
-        "objects_per_mm2": census.count / subject.tissue_mm2 if subject.tissue_mm2 else None,
+        **counts.summary(),
         **census.summary(),
         "failed_tiles": len(tiled.damaged) if tiled else 0,
     }
+    fields, colours = counts.fields(segmenter.kind), outline_colours(segmenter.classes)
+    write_table(pd.DataFrame(counts.rows, dtype=object), folder / "counts.csv")
+    write_geojson(fields, folder / "densest.geojson", colours=colours)
+    gallery = _gallery(subject, counts, fields, colours)
     pictures = [overlay.picture() for overlay in subject.overlays]
+    pictures[0] = with_fields(pictures[0], subject.size, fields, colours)
     (folder / "overlay.jpg").write_bytes(encode_image(pictures[0], "JPEG", quality=90))
-    page = objects_report(path.name, kind, subject.mpp, row, census, pictures, model.settings())
-    (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
+    scale = subject.tissue.mpp if subject.tissue else None
+    seen = Pictures(pictures[0], pictures[1:], gallery)
+    page = objects_report(
+        path.name, segmenter, scale, row, counts.rows, census, seen, model.settings()
+    )
+    write_report(page, folder)
     return row
 
 
-def _write_objects(subject: _Subject, columns: list[str], folder: Path) -> Census:
+def _write_objects(subject: _Subject, segmenter: Segmenter, counts: Counts, folder: Path) -> Census:
+    columns, classes = list(nothing(segmenter).measurements.columns), segmenter.classes
     census = Census([name for name in columns if name not in NOT_AVERAGED])
-    line = ",".join(["%d", "%.2f", "%.2f", *["%.6g"] * len(columns)]) + "\r\n"
+    line = ",".join(["%d", "%.2f", "%.2f", *["%.6g"] * len(columns)])
+    # A name is added once the missing numbers are blanked: 'malignant' holds a 'nan'.
+    ends = {name: ',"' + str(_escape(name)).replace('"', '""') + '"' for name in classes}
+    colours = outline_colours(classes)
     with (
-        geojson_writer(folder / "objects.geojson", kind="detection") as write,
-        (folder / "measurements.csv").open("w", encoding="utf-8", newline="") as table,
+        geojson_writer(folder / "objects.geojson", kind="detection", colours=colours) as write,
+        (folder / "measurements.csv").open(
+            "w", encoding="utf-8", errors="replace", newline=""
+        ) as table,
     ):
-        table.write(",".join(["object", "x", "y", *columns]) + "\r\n")
+        table.write(",".join(["object", "x", "y", *columns, *["class"] * bool(classes)]) + "\r\n")
         for shapes in filter(len, subject.batches):
             numbers = census.count + 1 + np.arange(len(shapes))
             if subject.mask is not None and isinstance(subject.batches, SlideOutliner):
@@ -119,11 +139,46 @@ def _write_objects(subject: _Subject, columns: list[str], folder: Path) -> Censu
             numbered = pd.concat([pd.Series(numbers, name="object"), shapes.table], axis=1)
             write(Shapes(shapes.geometry, numbered))
             values = np.column_stack([numbers, shapes.centres, shapes.table[columns]])
-            table.write("".join(line % tuple(row) for row in values.tolist()).replace("nan", ""))
+            table.writelines(
+                (line % tuple(row)).replace("nan", "") + ends.get(name, "") + "\r\n"
+                for row, name in zip(values.tolist(), shapes.labels, strict=True)
+            )
             census.add(shapes.table)
+            counts.add(shapes)
             for overlay in subject.overlays:
-                overlay.add(shapes)
+                draw(overlay, shapes, colours)
     return census
+
+
+def _gallery(
+    subject: _Subject, counts: Counts, fields: Shapes, colours: Colours
+) -> list[tuple[str, Pixels]]:
+    """Rare objects on a slide: each as a dot on the overview, and those of the fields close up."""
+    if subject.slide is None or not counts.few:
+        return []
+    every, gallery = Shapes.join(counts.few), []
+    draw(subject.overlays[0], Shapes(shapely.centroid(every.geometry), every.table), colours)
+    for name, field in zip(fields.labels, fields.geometry, strict=True):
+        is_own = (every.table["label"] == name).to_numpy()
+        own = every.take(is_own & shapely.intersects_xy(field, *every.centres.T))
+        for row in range(len(own) if len(own) <= MOST_SHOWN else 0):
+            one = own.take(slice(row, row + 1))
+            side = round(
+                max(
+                    SHOWN_UM / subject.slide.require_mpp(),
+                    2 * np.ptp(one.boxes.reshape(2, 2), axis=0).max(),
+                )
+            )
+            x, y = np.rint(one.centres[0] - side / 2).astype(int).tolist()
+            with suppress(DamagedTile):
+                overlay = Overlay(
+                    subject.slide.read((x, y, side, side), SIDES[0]), (x, y, side, side)
+                )
+                draw(overlay, one, colours)
+                gallery.append(
+                    (f"{name} at {x + side // 2:,}, {y + side // 2:,}", overlay.picture())
+                )
+    return gallery
 
 
 def _open(model: Model, source: Path | Pixels, mpp: float | None, workers: int | None) -> _Subject:
@@ -151,11 +206,10 @@ def _open(model: Model, source: Path | Pixels, mpp: float | None, workers: int |
         mask, batches = found.mask(), [shapes]
     overlays = [Overlay(rgb, (0, 0, width, height))]
     if scale is None or not segmenter.needs_scale:
-        return _Subject(batches, None, None, overlays, mask)
-    small = rescale(rgb, min(1, scale / OVERVIEW_MPP))
-    share = float(tissue_mask(small, max(scale, OVERVIEW_MPP))[0].mean())
-    area = to_mm2(share * height * width, scale)
-    return _Subject(batches, scale, area, overlays, mask, defects.find_defects(rgb))
+        return _Subject(batches, (width, height), None, overlays, mask)
+    flags = defects.find_defects(rgb)
+    tissue = tissue_of_image(rgb, scale, defects.NO_COLOUR in flags)
+    return _Subject(batches, (width, height), tissue, overlays, mask, flags)
 
 
 def _open_slide(model: Model, path: Path, mpp: float | None, workers: int | None) -> _Subject:
@@ -169,4 +223,4 @@ def _open_slide(model: Model, path: Path, mpp: float | None, workers: int | None
     for batch in map_tiles(lambda images, _: images, slide, windows, 1):
         overlays += map(Overlay, batch.result or (), map(windows.box, batch.rows))
     outliner = SlideOutliner(model, slide, tissue, workers)
-    return _Subject(outliner, tissue.mpp, tissue.area_mm2, overlays)
+    return _Subject(outliner, (slide.width, slide.height), tissue, overlays, slide=slide)
