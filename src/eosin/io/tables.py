@@ -169,7 +169,7 @@ def _header_row(rows: dict[int, list[str]], wanted: set[str]) -> int:
     return full[0]
 
 
-def _escape(cell: object) -> object:
+def escape(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and FRAGILE.match(cell) else cell
 
 
@@ -181,8 +181,8 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     """Write CSV in which no cell is a formula. `read_table` undoes the escaping."""
     safe = table.copy()
     for column in table.select_dtypes(exclude=["number", "bool"]):
-        safe[column] = table[column].map(_escape)
-    safe = safe.rename(columns=_escape)
+        safe[column] = table[column].map(escape)
+    safe = safe.rename(columns=escape)
     with atomic(path) as draft:
         # With these line ends the writer quotes a cell that holds either character.
         safe.to_csv(draft, index=False, lineterminator="\r\n", errors="backslashreplace")
@@ -195,10 +195,10 @@ def write_features(features: Features, path: Path) -> None:
         atomic(path) as draft,
         draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
-        csv.writer(file).writerow(map(_escape, [*features.index.columns, *features.columns]))
+        csv.writer(file).writerow(map(escape, [*features.index.columns, *features.columns]))
         for about, values in zip(
             features.index.itertuples(index=False), features.values, strict=True
         ):
             line = io.StringIO()
-            csv.writer(line).writerow([*map(_escape, about), ""])
+            csv.writer(line).writerow([*map(escape, about), ""])
             file.write(line.getvalue()[:-2] + (numbers % tuple(values.tolist())).replace("nan", ""))

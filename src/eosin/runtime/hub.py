@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -46,8 +46,13 @@ def stored_first(load: Callable[[], R], source: str) -> R:
                 raise
         finally:
             constants.HF_HUB_OFFLINE = False
-        log.info("Downloading %s from huggingface.co, once.", source)
+        _announce(source)
         return load()
+
+
+@cache  # A model may be several files.
+def _announce(source: str) -> None:
+    log.info("Downloading %s from huggingface.co, once.", source)
 
 
 def unavailable(source: str, error: BaseException) -> EosinError:
