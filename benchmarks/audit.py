@@ -7,7 +7,6 @@ the encoder in the cache, where any earlier `train` leaves it.
 """
 
 import os
-import shutil
 import sys
 import tempfile
 import time
@@ -18,10 +17,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pandas as pd
+from stopwatch import cold_cache
 
 import eosin
 from eosin.core.arrays import Pixels
-from eosin.runtime.cache import cache_folder
 from eosin.runtime.parallel import count_workers
 from eosin.workflows import train as training
 from eosin.workflows.auditing import findings
@@ -136,8 +135,7 @@ def cost(data: Path) -> None:
     timed(findings.Examination, "findings")
     timed(findings, "audit_section")
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(cache_folder() / "encoders", Path(folder) / "encoders")
-        os.environ["EOSIN_CACHE"] = folder
+        os.environ["EOSIN_CACHE"] = str(cold_cache(folder))
         start = time.perf_counter()
         eosin.train(data / "kather2016", Path(folder) / "run")
         whole = time.perf_counter() - start

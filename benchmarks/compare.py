@@ -5,19 +5,17 @@ compare.py forest KATHER    the random forest beside scikit-learn's
 """
 
 import argparse
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
-from slides import measure
+from stopwatch import cold_cache, eosin_command, measure
 
 import eosin
 from eosin.core.samples import Samples
 from eosin.model.catalog import make_step
-from eosin.runtime.cache import cache_folder
 
 JOBS = {
     "train": ["train"],
@@ -35,17 +33,13 @@ JOBS = {
 def speed(kather, folder):
     times = {}
     for number, (name, job) in enumerate(JOBS.items()):
-        # Each job has a cache of its own, which starts with the weights and nothing else.
-        cache = Path(folder, f"cache{number}")
-        (cache / "encoders").mkdir(parents=True)
-        for file in filter(Path.is_file, cache_folder().glob("encoders/*")):
-            (cache / "encoders" / file.name).symlink_to(file)
+        cache = cold_cache(Path(folder, str(number)))
         for state in ("cold", "cached"):
-            command = [sys.executable, "-m", "eosin", *job, kather, "-o", cache / state]
-            _, times[name, state], memory = measure("env", f"EOSIN_CACHE={cache}", *command)
-            seconds, ratio = times[name, state], times[name, state] / times["train", state]
+            cost = measure(*eosin_command(*job, kather, "-o", cache / state), cache=cache)
+            times[name, state] = cost.wall
             print(
-                f"{name}, {state}: {seconds:.1f} s, {memory:,.0f} MB, {ratio:.2f} times", flush=True
+                f"{name}, {state}: {cost}, {cost.wall / times['train', state]:.2f} times",
+                flush=True,
             )
 
 

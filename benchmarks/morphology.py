@@ -7,11 +7,11 @@ DATA holds monuseg/, consep/ and glas/. Settings are chosen with 'train', never 
 
 import sys
 import time
-import warnings
 from pathlib import Path
 
 import numpy as np
 from beside import run
+from peers import histomicstk_steps
 
 PASSES = 2
 
@@ -75,35 +75,7 @@ def ours(given):
 
 
 def theirs(given):
-    """The steps and defaults of its NucleiDetection command; shape and intensity features only."""
-    from histomicstk.features import compute_intensity_features, compute_morphometry_features
-    from histomicstk.preprocessing.color_deconvolution import color_deconvolution, stain_color_map
-    from histomicstk.preprocessing.color_normalization import reinhard
-    from histomicstk.segmentation.nuclear import detect_nuclei_kofahi
-    from skimage.measure import regionprops
-
-    warnings.simplefilter("ignore")  # It calls names that scikit-image has deprecated.
-    vectors = np.array([stain_color_map[name] for name in ("hematoxylin", "eosin", "null")]).T
-    latest = {}
-
-    def segment(rgb):
-        even = reinhard(
-            rgb, [8.63234435, -0.11501964, 0.03868433], [0.57506023, 0.10403329, 0.01364062]
-        )
-        latest["stains"] = color_deconvolution(even, vectors).Stains.astype(float)
-        haematoxylin = latest["stains"][..., 0]
-        return detect_nuclei_kofahi(haematoxylin, haematoxylin < 60, 6, 20, 80, 10).astype(int)
-
-    def measure(labels, _):
-        regions = regionprops(labels, intensity_image=latest["stains"][..., 0])
-        compute_morphometry_features(labels, rprops=regions)
-        for stain in range(2):
-            wanted = ["Intensity.Mean", "Intensity.Std"]
-            compute_intensity_features(
-                labels, latest["stains"][..., stain], rprops=regions, feature_list=wanted
-            )
-
-    return timed(segment, measure, given["images"])
+    return timed(*histomicstk_steps(), given["images"])
 
 
 def speed(data, peer):

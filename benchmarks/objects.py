@@ -4,28 +4,23 @@ Usage: python benchmarks/objects.py SLIDE... [--recipe nuclei] [--workers 2] [--
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import pandas as pd
+from stopwatch import eosin_command, measure
 
 SHIFTS = ((0, 0), (0.5, 0.5), (0.31, 0.77), (0.83, 0.12))
 
 
 def cost(slide: Path, recipe: str, workers: int) -> None:
     with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "eosin", "predict", recipe, str(slide), "-o", out]
-        child = subprocess.Popen([*command, "--workers", str(workers)], stdout=subprocess.DEVNULL)
-        usage = os.wait4(child.pid, 0)[2]
+        spent = measure(*eosin_command("predict", recipe, slide, "-o", out, f"--workers={workers}"))
         row = pd.read_csv(Path(out, "predictions.csv")).iloc[0]
         written = sum(path.stat().st_size for path in Path(out).rglob("*"))
-    seconds = usage.ru_utime + usage.ru_stime
     print(
-        f"{slide.name}: {row.tissue_mm2:.1f} mm², {row.objects:,} objects, {seconds:.0f} CPU s "
-        f"({seconds / row.tissue_mm2:.2f} per mm²), peak {usage.ru_maxrss * 1024 / 1e6:.0f} MB, "
+        f"{slide.name}: {row.tissue_mm2:.1f} mm², {row.objects:,} objects, {spent.cpu:.0f} CPU s "
+        f"({spent.cpu / row.tissue_mm2:.2f} per mm²), peak {spent.megabytes:.0f} MB, "
         f"wrote {written / 1e6:.0f} MB",
         flush=True,
     )

@@ -9,11 +9,11 @@ slides.py latency MODEL IMAGE
 import argparse
 import json
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from stopwatch import cold_cache, eosin_command, measure, measure_peer
 
 GLASS_CLASS, FAT_CLASS = "08_EMPTY", "07_ADIPOSE"
 
@@ -34,48 +34,26 @@ main()
 """
 
 
-def measure(*command):
-    """The lines printed, the seconds from start to exit, and the peak memory in MB."""
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
-        output = process.stdout.read().decode()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(output)
-    return output.splitlines(), time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
-
-
 def speed(given):
-    from eosin.runtime.cache import cache_folder
-
-    def show(name, tiles, seconds, memory, more=""):
+    def show(name, tiles, cost, more=""):
         print(
-            f"  {name:10} {tiles:6,} tiles {seconds:6.2f} s {tiles / seconds:6.1f} tiles/s "
-            f"{memory:6,.0f} MB {more}",
+            f"  {name:10} {tiles:6,} tiles {cost.wall:6.2f} s {tiles / cost.wall:6.1f} tiles/s "
+            f"{cost.megabytes:6,.0f} MB {more}",
             flush=True,
         )
 
     for slide in given.files:
         print(slide)
         with tempfile.TemporaryDirectory() as folder:
-            # Weights stay cached, but not the verdict on int8 for this slide.
-            cache = Path(folder, "cache", "encoders")
-            cache.mkdir(parents=True)
-            for file in filter(Path.is_file, cache_folder().glob("encoders/*")):
-                (cache / file.name).symlink_to(file)
             embed = "embed", slide, "--recipe", "resnet18", "-o", folder
-            lines, seconds, memory = measure(
-                "env", f"EOSIN_CACHE={cache.parent}", sys.executable, "-c", TIMED, *embed
-            )
+            cost = measure(sys.executable, "-c", TIMED, *embed, cache=cold_cache(folder))
             tiles = int(Path(folder, "features.csv").read_text().split(",")[-2])
-            inside = json.loads(lines[-1]) / len(os.sched_getaffinity(0))
-            show("eosin", tiles, seconds, memory, f"{1 - inside / seconds:.1%} outside the network")
+            inside = json.loads(cost.lines[-1]) / len(os.sched_getaffinity(0))
+            show("eosin", tiles, cost, f"{1 - inside / cost.wall:.1%} outside the network")
         for name in ("tiatoolbox", "lazyslide"):
             if python := getattr(given, name):
-                with tempfile.TemporaryDirectory() as folder:
-                    script = Path(__file__).with_name("slide_peers.py")
-                    lines, seconds, memory = measure(python, script, name, slide, f"{folder}/out")
-                    show(name, int(next(filter(str.isdigit, lines[::-1]))), seconds, memory)
+                cost = measure_peer(python, f"{name}_embed", slide)
+                show(name, int(cost.lines[-1]), cost)
 
 
 def tissue(given):
@@ -119,9 +97,7 @@ def latency(given):
     times = []
     for _ in range(5):
         with tempfile.TemporaryDirectory() as out:
-            times.append(
-                measure(sys.executable, "-m", "eosin", "predict", *given.files, "-o", out)[1]
-            )
+            times.append(measure(*eosin_command("predict", *given.files, "-o", out)).wall)
     print(f"predict on one image: median {sorted(times)[2]:.2f} s, slowest {max(times):.2f} s")
 
 

@@ -7,40 +7,31 @@ train.py scale KATHER                   50,000 tiles beside 5,000
 
 import argparse
 import json
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from slides import measure
+from stopwatch import cold_cache, eosin_command, measure, measure_peer
 
 import eosin
-from eosin.runtime.cache import cache_folder
-
-PEER = Path(__file__).with_name("train_peer.py")
 
 
 def cold_train(data, folder):
-    """With the weights in the cache, and nothing else."""
-    encoders = Path(folder, "cache", "encoders")
-    encoders.mkdir(parents=True)
-    for file in filter(Path.is_file, cache_folder().glob("encoders/*")):
-        (encoders / file.name).symlink_to(file)
-    command = sys.executable, "-m", "eosin", "train", data, "-o", Path(folder, "run")
-    _, seconds, memory = measure("env", f"EOSIN_CACHE={encoders.parent}", *command)
+    command = eosin_command("train", data, "-o", Path(folder, "run"))
+    cost = measure(*command, cache=cold_cache(folder))
     summary = json.loads(Path(folder, "run", "metrics.json").read_text())
     accuracy = summary["metrics"]["accuracy"]["value"]
-    print(f"eosin, {summary['images']:,} images: {seconds:.1f} s, {memory:,.0f} MB, {accuracy:.1%}")
-    return seconds
+    print(f"eosin, {summary['images']:,} images: {cost}, {accuracy:.1%}")
+    return cost.wall
 
 
 def speed(given, folder):
     ours = cold_train(given.kather, folder)
-    lines, seconds, memory = measure(given.peer, PEER, "train", given.kather)
-    print(f"plain script: {seconds:.1f} s, {memory:,.0f} MB, {lines[-1]}")
-    print(f"{seconds / ours:.1f} times faster")
+    cost = measure_peer(given.peer, "timm_train", given.kather)
+    print(f"plain script: {cost}, {cost.lines[-1]}")
+    print(f"{cost.wall / ours:.1f} times faster")
 
 
 def svm(given, folder):
@@ -53,9 +44,8 @@ def svm(given, folder):
     classifier.fit(values[:2000], labels[:2000])
     ours = time.perf_counter() - start
     print(f"BayesianSVC: {ours:.2f} s, {classifier.score(values[2000:], labels[2000:]):.1%}")
-    seconds, accuracy = measure(given.peer, PEER, "svm", Path(folder, "features.npz"))[0][
-        -1
-    ].split()
+    cost = measure_peer(given.peer, "skopt_svm", Path(folder, "features.npz"))
+    seconds, accuracy = cost.lines[-1].split()
     print(f"BayesSearchCV: {seconds} s, {accuracy}; {float(seconds) / ours:.1f} times slower")
 
 

@@ -7,6 +7,7 @@ from statsmodels.duration.hazard_regression import PHReg
 import eosin
 from eosin.core.errors import EosinError
 from eosin.metrics.association import compare_groups, correlate, hazard_ratios, kaplan_meier
+from eosin.metrics.cox import fit_cox
 
 PATIENTS = 80
 
@@ -91,6 +92,17 @@ def test_effects_and_p_values_agree_with_the_libraries():
     times, events = rng.exponential(np.exp(-y / 2)), each % 4 > 0
     ratio = np.exp(PHReg(times, stats.zscore(y)[:, None], events).fit().params[0])
     assert hazard_ratios(y[:, None], times, events)["effect"][0] == pytest.approx(ratio, rel=0.03)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_cox_agrees_with_statsmodels_when_times_are_tied(seed):
+    rng = np.random.default_rng(seed)
+    values, events = rng.normal(size=(40, 3)), rng.random(40) < 0.7
+    times = rng.exponential(3 * np.exp(values[:, 0])).round()
+    for column, *found in zip(values.T, *fit_cox(values, times, events), strict=True):
+        model, zero = PHReg(times, column[:, None], events, ties="efron"), np.zeros(1)
+        fitted, score = model.fit(), model.score(zero)[0] ** 2 / -model.hessian(zero)[0, 0]
+        assert found == pytest.approx([fitted.params[0], fitted.bse[0], score], rel=1e-5)
 
 
 def test_the_interval_of_cliffs_delta_covers_the_truth():
