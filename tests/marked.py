@@ -24,7 +24,10 @@ def field(seed, side=96, step=48, touching=True):
         for place in (centre + apart, centre - apart)[: 1 + touching]:
             cv2.circle(mask, place.astype(int).tolist(), 8, int(mask.max()) + 1, -1)
             cv2.circle(types, place.astype(int).tolist(), 8, kind, -1)
+    # Fields with the same layout would be taken for copies of each other.
+    mask, types = np.roll([mask, types], rng.integers(-7, 8, 2), (1, 2))
     rgb = np.array([BACKGROUND, *COLOURS.values()])[types] + rng.normal(0, 4, (side, side, 3))
+    rgb += cv2.resize(rng.normal(0, 12, (side // 6, side // 6)), (side, side))[..., None]
     return cv2.GaussianBlur(rgb, (0, 0), 0.7).clip(0, 255).astype(np.uint8), mask, types
 
 

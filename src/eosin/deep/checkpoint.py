@@ -1,5 +1,6 @@
 """The state of a training run in the cache, so that a killed run goes on where it was."""
 
+import io
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -43,3 +44,15 @@ def save_checkpoint(key: str, state: dict[str, Any]) -> None:
             total += file.stat().st_size
             if total > KEPT_BYTES and file != path:
                 file.unlink()
+
+
+def pack(network: Any) -> bytes:
+    torch.save(network.state_dict(), buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def unpack(network: Any, weights: bytes | None) -> Any:
+    """The network, with what `pack` gave, if anything."""
+    if weights is not None:
+        network.load_state_dict(torch.load(io.BytesIO(weights), "cpu", weights_only=True))
+    return network

@@ -24,6 +24,8 @@ LARGEST_NUCLEUS_UM = 20
 FRAME_UNITS = 1000
 """The length of a frame's longer side, in the units of its scale."""
 MOST_CLASSES = 64
+WEIGHTS = "weights"
+"""In a step's state between two calls of `learn`. It is never saved."""
 LEAST_SCORE = 0.02
 CHECKED_PIXELS, MOST_LOSS = 4_000_000, 0.005
 
@@ -75,12 +77,13 @@ class Finder(Plan, Segmenter, ABC):
     """'auto' is int8 where that finds the objects as well."""
     threshold: float = 0.5
     """The least probability of an object. Training chooses it."""
-    epochs: int = 20
+    epochs: int = 16
+    """A quarter as many follow, on all the images, once the held-out ones have been scored."""
     batch: int = 8
     decay: float = 0.02
     patience: int = 0
 
-    diameters: ClassVar[tuple[float, float]] = (12, 80)
+    diameters: ClassVar[tuple[float, float]] = (12, 60)
     """The sizes, in pixels, between which a typical object is brought."""
 
     def __post_init__(self) -> None:
@@ -158,6 +161,14 @@ class Finder(Plan, Segmenter, ABC):
     def outline(self, rgb: Pixels) -> Labels:
         return self.find(rgb).mask()
 
+    def going_on(self, precision: str) -> Self:
+        """This trained step, set for a shorter and gentler round."""
+        options: dict[str, Any] = {"precision": precision, "epochs": -(-self.epochs // 4)}
+        return replace(self, rate=self.peak_rate / 3, **options)
+
+    def finished(self) -> Self:
+        return replace(self, state={key: v for key, v in self.state.items() if key != WEIGHTS})
+
     def or_faithful(self, small: Self, examples: Sequence[Marked], workers: int | None) -> Self:
         """`small`, an int8 copy, if it does as well on some training images. Otherwise this."""
         checked = examples[:: 1 + sum(one.rgb.size for one in examples) // (3 * CHECKED_PIXELS)]
@@ -202,7 +213,8 @@ class Finder(Plan, Segmenter, ABC):
     ) -> Self:
         """The trained step, with `curves` in its state. `watched` only draws those curves.
 
-        Each truth is already in the form that the step `gives`.
+        Each truth is already in the form that the step `gives`. A step that has `WEIGHTS` starts
+        from those; the trained step has its own.
         """
 
     @abstractmethod

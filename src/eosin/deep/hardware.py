@@ -1,7 +1,10 @@
 """Making the most of a device. Each function also works, more plainly, on the CPU."""
 
+import ctypes
+import platform
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -9,6 +12,7 @@ import torch
 from eosin.runtime.inference import accelerator
 from eosin.runtime.progress import log
 
+TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3
 WARM_UP_CALLS = 3
 MOST_RECORDINGS = 12
 """Each holds its own activations, so rare shapes are not recorded without end."""
@@ -45,6 +49,18 @@ def mixed_precision(device: Any, kind: Any) -> Any:
         return torch.autocast(device.type, enabled=False)
     # A CUDA graph cannot record the cache of cast weights.
     return torch.autocast(device.type, kind, cache_enabled=False)
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Left alone, glibc returns each step's activations to the system: an eighth of the time."""
+    tune = ctypes.CDLL(None).mallopt if platform.libc_ver()[0] == "glibc" else lambda *_: 0
+    tune(MMAP_THRESHOLD, 2**25)
+    tune(TRIM_THRESHOLD, 2**30)
+    try:
+        yield
+    finally:
+        tune(TRIM_THRESHOLD, 2**26)  # With the other, where glibc's own adjustment ends.
 
 
 def is_out_of_memory(error: BaseException) -> bool:

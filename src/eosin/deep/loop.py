@@ -63,7 +63,7 @@ def train(task: Task, plan: Plan, seed: int = 0, workers: int | None = None) -> 
     Returns a row for each epoch: training loss, held-out loss, held-out score, and the seconds
     spent so far. A run that the cache holds, whole or in part, is not repeated.
     """
-    with seeded(seed):
+    with seeded(seed), hardware.reusing_memory():
         try:
             return _Run(task, plan, seed, count_workers(workers)).finish()
         finally:

@@ -11,8 +11,9 @@ from torch.nn import functional
 from eosin.core.arrays import Matrix, Pixels
 from eosin.deep import loop
 from eosin.deep.augment import ColourJitter
+from eosin.deep.checkpoint import unpack
 from eosin.deep.crops import WATCHED_CROPS, Crops
-from eosin.deep.finder import Marked
+from eosin.deep.finder import WEIGHTS, Marked
 from eosin.deep.mining import train_with_mining
 from eosin.deep.networks import load_pyramid
 from eosin.deep.task import Task
@@ -73,7 +74,10 @@ def train_mapper(
     workers: int | None,
 ) -> tuple[Any, Matrix, Crops]:
     """The trained network, its learning curves, and the crops that it learned from."""
-    network, crops = build_network(step, seed), Crops(step, examples)
+    network, crops = (
+        unpack(build_network(step, seed), step.state.get(WEIGHTS)),
+        Crops(step, examples),
+    )
     loss, others = _Loss(step, network, crops.class_weights()), Crops(step, watched or examples)
     own, theirs = (
         list(parallel_map(lambda one: step.targets(one.truth), side, workers))

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from eosin.core.arrays import Labels, Matrix, Pixels
-from eosin.deep.finder import Finder, Marked
+from eosin.deep.finder import WEIGHTS, Finder, Marked
 from eosin.runtime.inference import Run, network_of
 from eosin.segment import maps
 from eosin.segment.labels import areas, components, fill_holes, tidy
@@ -43,12 +43,13 @@ class Mapper(Finder, ABC):
 
     def suited(self, scale: float, diameters: Matrix) -> Self:
         step = super().suited(scale, diameters)
-        crop = step.crop or (128 if step.diameter < SMALL_OBJECT else 224)
+        crop = step.crop or (128 if step.diameter < SMALL_OBJECT else 192)
         return replace(step, crop=-(-crop // step.stride) * step.stride)
 
     def learn(
         self, examples: Sequence[Marked], watched: Sequence[Marked], seed: int, workers: int | None
     ) -> Self:
+        from eosin.deep.checkpoint import pack
         from eosin.deep.export import export
         from eosin.deep.map_training import train_mapper
         from eosin.features.quantise import quantise_convolutions
@@ -56,10 +57,11 @@ class Mapper(Finder, ABC):
         network, curves, crops = train_mapper(self, examples, watched, seed, workers)
         sample = crops.sample(CALIBRATION_CROPS)
         graph = export(network, np.stack(sample[:3]), self.source, self.stride)
-        full = self.with_state(graph=graph, curves=curves)
+        learned: dict[str, Any] = {"curves": curves, WEIGHTS: pack(network)}
+        full = self.with_state(graph=graph, **learned)
         if self.precision == "float32":
             return full
-        small = self.with_state(graph=quantise_convolutions(graph, sample), curves=curves)
+        small = self.with_state(graph=quantise_convolutions(graph, sample), **learned)
         return small if self.precision == "int8" else full.or_faithful(small, examples, workers)
 
     def look(self, rgb: Pixels) -> Matrix:

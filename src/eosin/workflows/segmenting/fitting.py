@@ -137,7 +137,9 @@ class _Trainer(Fitter):
     def validate(self, plan: Split, seed: int, every_fold: bool) -> tuple[Model, HeldOut]:
         held_out: HeldOut = {}
         trials = []
-        for name in plan.scored if every_fold else plan.scored[:1]:
+        # One large patient may fill a fold, and says little of the next one.
+        widest = max(plan.scored, key=lambda name: len(set(plan.groups[plan.folds[name][1]])))
+        for name in plan.scored if every_fold else [widest]:
             learned, held = plan.folds[name]
             whose = "images" if plan.figure == "per image" else f"images of other {plan.kind}s"
             log.info(
@@ -150,9 +152,24 @@ class _Trainer(Fitter):
             for half in (held & (halves == 0), held & (halves == 1)):
                 model = self.with_step(_tuned(trial.step, [(trial, ~learned & ~half)]))
                 held_out |= dict.fromkeys(np.flatnonzero(half).tolist(), (name, model))
-        everything = np.ones(len(plan.groups), bool)
-        final = self._train(everything, ~everything, seed) if every_fold else trials[0][0]
-        return self.with_step(_tuned(final.step, trials)), held_out
+        return self.with_step(_tuned(self._on_everything(trial.step, seed), trials)), held_out
+
+    def _on_everything(self, step: Finder, seed: int) -> Finder:
+        """The last fold's network goes on a little, with the images that were kept from it."""
+        log.info("Going on with all %s.", count(len(self.stocks), "image"))
+        examples = self._read(step, np.ones(len(self.stocks), bool))
+        more = step.going_on(self.recipe.role("segmenter")[0].precision)
+        final = more.learn(examples, [], seed, self.cases.workers)
+        state = {**final.state, "curves": step.state["curves"]}
+        return replace(final, epochs=step.epochs, rate=step.rate, state=state)
+
+    def _read(self, step: Finder, rows: Mask) -> list[Marked]:
+        def read(row: int) -> Marked:
+            case = self.cases.read(row)
+            rgb = step.to_scale(self.recipe.filter(case.rgb), case.mpp)
+            return Marked(rgb, truth_of(case, step).resized(rgb.shape[:2]))
+
+        return list(parallel_map(read, np.flatnonzero(rows).tolist(), self.cases.workers))
 
     def _deal(self, rows: Mask, groups: Indices, shares: list[float], seed: int) -> Indices:
         parts = np.zeros(len(rows), int)
@@ -163,17 +180,8 @@ class _Trainer(Fitter):
         untrained: Finder = self.recipe.role("segmenter")[0]
         step = sized_for(untrained, [self.stocks[row] for row in np.flatnonzero(learned)])
         _check_memory(self.cases, step, self.stocks)
-
-        def read(row: int) -> Marked:
-            case = self.cases.read(row)
-            rgb = step.to_scale(self.recipe.filter(case.rgb), case.mpp)
-            return Marked(rgb, truth_of(case, step).resized(rgb.shape[:2]))
-
-        own, others = (np.flatnonzero(side).tolist() for side in (learned, held))
-        examples, watched = (
-            list(parallel_map(read, rows, self.cases.workers)) for rows in (own, others)
-        )
-        step = step.learn(examples, watched, seed, self.cases.workers)
+        watched, others = self._read(step, held), np.flatnonzero(held).tolist()
+        step = step.learn(self._read(step, learned), watched, seed, self.cases.workers)
         every = 1 + sum(math.prod(one.truth.shape) for one in watched) // TUNING_PIXELS
         truths = dict(zip(others[::every], watched[::every], strict=True))
         seen = parallel_map(lambda one: step.look(one.rgb), truths.values(), self.cases.workers)
@@ -208,4 +216,4 @@ def _tuned(step: Finder, trials: Sequence[tuple[_Trial, Mask]]) -> Finder:
         settings = {key: getattr(candidate, key) for key in step.choices}
         return pooled(merit for trial, rows in trials for merit in trial.merits(settings, rows))
 
-    return step.best_by(score)
+    return step.best_by(score).finished()

@@ -1,5 +1,6 @@
 """What a cohort's truths hold, and so which recipe suits them, at which scale, in which classes."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from eosin.segment.objects import Objects
 
 BINARY = frozenset({"1", "255", "#ffffff"})
 MOST_MASK_CLASSES = 32
+SMALLEST_CROP = 64
 FEW = 3
 """Objects in an image."""
 MOST_IN_DOUBT, COUNTED_SHARE, COLOUR_SHARE = 8, 0.8, 0.25
@@ -118,4 +120,8 @@ def sized_for(step: Finder, stocks: Sequence[Stock]) -> Finder:
         raise EosinError(
             "The patients that are left to train on have no objects. Mark objects in more of them."
         )
-    return step.suited(float(np.median(scales)), diameters)
+    sized = step.suited(float(np.median(scales)), diameters)
+    # A crop that is larger than the images would mostly be their mirror images.
+    side = np.median([min(s.shape) * k for s, k in zip(stocks, scales, strict=True)]) / sized.mpp
+    fitting = sized.stride * math.ceil(max(side, SMALLEST_CROP) / sized.stride)
+    return replace(sized, crop=sized.crop if step.crop else min(sized.crop, fitting))
