@@ -202,7 +202,8 @@ def _variable(
     keys = cells.str.casefold()
     sizes = keys[keys != ""].value_counts()
     spelling = dict(zip(keys[::-1], cells[::-1], strict=True))
-    words = sizes[pd.to_numeric(sizes.index.str.replace(",", "."), errors="coerce").isna()]
+    figures = pd.to_numeric(sizes.index.to_series().astype(str).str.replace(",", "."), "coerce")
+    words = sizes[figures.isna()]
     text = some([spelling[key] for key in words.index[:3]])[:60]
     not_numbers = f"it has {len(sizes):,} values, and some are not numbers ({text})."
     if len(sizes) > MOST_GROUPS:
