@@ -79,6 +79,9 @@ class Counts:
         """Of `COLUMNS`: all objects, then each class. What cannot be known is None."""
         return [dict.fromkeys(COLUMNS) | self._row(name) for name in (ALL, *self.classes)]
 
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(self.rows, dtype=object).replace({"class": {ALL: "(all)"}})
+
     def summary(self) -> dict[str, Any]:
         """For `predictions.csv`."""
         every, *each = self.rows

@@ -1,5 +1,6 @@
 """The objects of one image or slide: their files, and their row in `predictions.csv`."""
 
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,8 +21,9 @@ from eosin.io.geojson import Colours, geojson_writer, write_geojson
 from eosin.io.images import UnreadableImage, encode_image
 from eosin.io.layout import write_report
 from eosin.io.masks import paint, write_mask
-from eosin.io.slide import DamagedTile, Slide, is_slide, open_slide
-from eosin.io.tables import _escape, write_table
+from eosin.io.readers.base import DamagedTile
+from eosin.io.slide import Slide, is_slide, open_slide
+from eosin.io.tables import escape, write_table
 from eosin.metrics.census import Census
 from eosin.model.model import Model
 from eosin.report.objects import Pictures, draw, objects_report, outline_colours, with_fields
@@ -46,8 +48,8 @@ from eosin.workflows.segmenting.outlining import (
 WHOLE_PIXELS = 2 * TILE**2
 """At the working scale. A larger image is tiled like a slide, to bound the memory."""
 CLOSE_UPS, CLOSE_UP_SIDE = 3, 448
-MOST_SHOWN, SHOWN_UM = 60, 40
-"""A field's objects are shown one by one if they are so few, in squares at least so wide."""
+MOST_SHOWN, SHOWN_UM = 80, 40
+"""Whole fields, the rarest class first, are shown object by object, in squares so wide."""
 NOT_AVERAGED = ["orientation_deg"]
 
 
@@ -63,7 +65,6 @@ class _Subject:
     """The whole input, then any close-ups."""
     mask: Labels | None = None
     flags: tuple[str, ...] = ()
-    slide: Slide | None = None
 
 
 def outline(
@@ -103,9 +104,14 @@ def find_objects(
         "failed_tiles": len(tiled.damaged) if tiled else 0,
     }
     fields, colours = counts.fields(segmenter.kind), outline_colours(segmenter.classes)
-    write_table(pd.DataFrame(counts.rows, dtype=object), folder / "counts.csv")
+    write_table(counts.table(), folder / "counts.csv")
     write_geojson(fields, folder / "densest.geojson", colours=colours)
-    gallery = _gallery(subject, counts, fields, colours)
+    gallery = []
+    if subject.tissue and counts.few and len(fields):
+        few = Shapes.join(counts.few)
+        # Rare objects would not show at the size of the whole.
+        draw(subject.overlays[0], Shapes(shapely.centroid(few.geometry), few.table), colours)
+        gallery = _gallery(open_slide(path, subject.tissue.mpp), few, fields, colours)
     pictures = [overlay.picture() for overlay in subject.overlays]
     pictures[0] = with_fields(pictures[0], subject.size, fields, colours)
     (folder / "overlay.jpg").write_bytes(encode_image(pictures[0], "JPEG", quality=90))
@@ -123,7 +129,7 @@ def _write_objects(subject: _Subject, segmenter: Segmenter, counts: Counts, fold
     census = Census([name for name in columns if name not in NOT_AVERAGED])
     line = ",".join(["%d", "%.2f", "%.2f", *["%.6g"] * len(columns)])
     # A name is added once the missing numbers are blanked: 'malignant' holds a 'nan'.
-    ends = {name: ',"' + str(_escape(name)).replace('"', '""') + '"' for name in classes}
+    ends = {name: ',"' + str(escape(name)).replace('"', '""') + '"' for name in classes}
     colours = outline_colours(classes)
     with (
         geojson_writer(folder / "objects.geojson", kind="detection", colours=colours) as write,
@@ -151,33 +157,24 @@ def _write_objects(subject: _Subject, segmenter: Segmenter, counts: Counts, fold
 
 
 def _gallery(
-    subject: _Subject, counts: Counts, fields: Shapes, colours: Colours
+    slide: Slide, few: Shapes, fields: Shapes, colours: Colours
 ) -> list[tuple[str, Pixels]]:
-    """Rare objects on a slide: each as a dot on the overview, and those of the fields close up."""
-    if subject.slide is None or not counts.few:
-        return []
-    every, gallery = Shapes.join(counts.few), []
-    draw(subject.overlays[0], Shapes(shapely.centroid(every.geometry), every.table), colours)
+    """The objects of the fields close up, so that a count can be checked."""
+    gallery: list[tuple[str, Pixels]] = []
+    fields = fields.take(np.argsort(fields.table["count"].to_numpy(), kind="stable"))
     for name, field in zip(fields.labels, fields.geometry, strict=True):
-        is_own = (every.table["label"] == name).to_numpy()
-        own = every.take(is_own & shapely.intersects_xy(field, *every.centres.T))
-        for row in range(len(own) if len(own) <= MOST_SHOWN else 0):
-            one = own.take(slice(row, row + 1))
-            side = round(
-                max(
-                    SHOWN_UM / subject.slide.require_mpp(),
-                    2 * np.ptp(one.boxes.reshape(2, 2), axis=0).max(),
-                )
-            )
-            x, y = np.rint(one.centres[0] - side / 2).astype(int).tolist()
+        is_own = (few.table["label"] == name).to_numpy()
+        rows = np.flatnonzero(is_own & shapely.intersects_xy(field, *few.centres.T))
+        for row in rows if len(gallery) + len(rows) <= MOST_SHOWN else ():
+            one = few.take(slice(row, row + 1))
+            length = (one.boxes[0, 2:] - one.boxes[0, :2]).max()
+            side = math.ceil(max(SHOWN_UM / slide.require_mpp(), 2 * length))
+            x, y = np.rint(one.centres[0]).astype(int).tolist()
+            box = (x - side // 2, y - side // 2, side, side)
             with suppress(DamagedTile):
-                overlay = Overlay(
-                    subject.slide.read((x, y, side, side), SIDES[0]), (x, y, side, side)
-                )
+                overlay = Overlay(slide.read(box, SIDES[0]), box)
                 draw(overlay, one, colours)
-                gallery.append(
-                    (f"{name} at {x + side // 2:,}, {y + side // 2:,}", overlay.picture())
-                )
+                gallery.append((f"{name} at {x:,}; {y:,}", overlay.picture()))
     return gallery
 
 
@@ -223,4 +220,4 @@ def _open_slide(model: Model, path: Path, mpp: float | None, workers: int | None
     for batch in map_tiles(lambda images, _: images, slide, windows, 1):
         overlays += map(Overlay, batch.result or (), map(windows.box, batch.rows))
     outliner = SlideOutliner(model, slide, tissue, workers)
-    return _Subject(outliner, (slide.width, slide.height), tissue, overlays, slide=slide)
+    return _Subject(outliner, (slide.width, slide.height), tissue, overlays)
