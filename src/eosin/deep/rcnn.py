@@ -13,7 +13,7 @@ import numpy as np
 
 from eosin.core.arrays import Indices, Matrix, Pixels
 from eosin.deep.boxes import anchor_boxes, corrected, is_sized, paste, pool, suppress
-from eosin.deep.finder import LEAST_SCORE, Finder, Marked
+from eosin.deep.finder import LEAST_SCORE, WEIGHTS, Finder, Marked
 from eosin.runtime.inference import Run, network_of
 from eosin.segment.objects import Form, Objects
 from eosin.tiling.windows import windows
@@ -69,7 +69,6 @@ class FasterRCNN(Finder):
     """The channels of the map that boxes are found in."""
     overlap: float = 0.5
     """The IoU above which two boxes of a class are taken for one object. Training chooses it."""
-    epochs: int = 24
 
     learns_from = ("boxes", "masks")
     diameters = (24, 56)
@@ -99,7 +98,7 @@ class FasterRCNN(Finder):
     def choices(self) -> Mapping[str, Sequence[Any]]:
         return {
             "threshold": [*(n / 20 for n in range(2, 20)), 0.98],
-            "overlap": (0.2, 0.3, 0.4, 0.6),
+            "overlap": (0.3, 0.4, 0.6),
         }
 
     def suited(self, scale: float, diameters: Matrix) -> Self:
@@ -111,23 +110,26 @@ class FasterRCNN(Finder):
         shortest, longest = np.clip([least / step.mpp, step.longest], CELL, 2048) * np.pi**0.5 / 2
         number = min(MOST_ANCHORS, 1 + math.ceil(ANCHORS_PER_OCTAVE * np.log2(longest / shortest)))
         anchors = step.anchors or tuple(np.geomspace(shortest, longest, number).round().tolist())
-        crop = step.crop or np.clip(max(4 * step.diameter, 2 * step.longest), 128, 384)
+        crop = step.crop or np.clip(max(4 * step.diameter, 1.75 * step.longest), 128, 384)
         return replace(step, anchors=anchors, crop=math.ceil(crop / step.stride) * step.stride)
 
     def learn(
         self, examples: Sequence[Marked], watched: Sequence[Marked], seed: int, workers: int | None
     ) -> Self:
+        from eosin.deep.checkpoint import pack
         from eosin.deep.rcnn_training import train_rcnn
         from eosin.features.quantise import quantise_convolutions
 
         network, curves, crops = train_rcnn(self, examples, watched, seed, workers)
         sample = crops.sample(CALIBRATION_CROPS)
-        graphs = network.graphs(np.stack(sample[:3]))
-        full = self.with_state(**graphs, curves=curves)
+        learned: dict[str, Any] = {"curves": curves, WEIGHTS: pack(network)}
+        learned |= network.graphs(np.stack(sample[:3]))
+        full = self.with_state(**learned)
         if self.precision == "float32":
             return full
-        graphs["trunk"] = quantise_convolutions(graphs["trunk"], sample)
-        small = self.with_state(**graphs, curves=curves)
+        small = self.with_state(
+            **learned | {"trunk": quantise_convolutions(learned["trunk"], sample)}
+        )
         return small if self.precision == "int8" else full.or_faithful(small, examples, workers)
 
     def look(self, rgb: Pixels) -> Candidates:
@@ -209,8 +211,6 @@ class FasterRCNN(Finder):
 
 @dataclass(frozen=True, kw_only=True)
 class MaskRCNN(FasterRCNN):
-    epochs: int = 20
-
     learns_from = ("masks",)  # type: ignore[assignment]
 
     @property

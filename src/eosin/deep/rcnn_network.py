@@ -25,10 +25,11 @@ SAMPLING = {
     "rpn_post_nms_top_n_train": 200,
     "rpn_pre_nms_top_n_test": 1000,
     "rpn_post_nms_top_n_test": 200,
-    "box_batch_size_per_image": 64,
-    "box_positive_fraction": 0.4,
+    "rpn_fg_iou_thresh": 0.6,
 }
 """For each crop. torchvision's own numbers suit images ten times the size."""
+LEARNED_BOXES, LEARNED_OBJECTS = 64, 24
+"""Of a crop's proposals, and of those that lie on objects."""
 
 
 class _Fused(nn.Module):  # type: ignore[misc]
@@ -60,6 +61,24 @@ def _in_float32(module: Any, inputs: Any, output: Any) -> Any:
     return type(output)(_in_float32(module, inputs, part) for part in output)
 
 
+def _sample_evenly(labels: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The proposals to learn from, on objects and off them. Each class has the same chance.
+
+    Drawn at random, as torchvision does, a rare small class would hardly be seen.
+    """
+
+    def some(is_wanted: Any, weights: Any, most: int) -> Any:
+        order = (torch.rand_like(weights) / weights).masked_fill(~is_wanted, torch.inf).argsort()
+        return is_wanted.index_fill(0, order[most:], False)
+
+    def weights(own: Any) -> Any:
+        return 1 / (own + 1).bincount()[own + 1]
+
+    on = [some(own > 0, weights(own), LEARNED_OBJECTS) for own in labels]
+    pairs = zip(labels, on, strict=True)
+    return on, [some(own == 0, weights(own), LEARNED_BOXES - int(x.sum())) for own, x in pairs]
+
+
 class Detector(nn.Module):  # type: ignore[misc]
     def __init__(self, step: rcnn.FasterRCNN) -> None:
         super().__init__()
@@ -89,6 +108,7 @@ class Detector(nn.Module):  # type: ignore[misc]
         kind = detection.MaskRCNN if step.gives == "masks" else detection.FasterRCNN
         self.model = model = kind(_Fused(encoder, width), **parts)
         heads = model.roi_heads
+        heads.fg_bg_sampler = _sample_evenly
         for part in (model.backbone, model.rpn.head, heads.box_predictor, heads.mask_predictor):
             if part is not None:
                 part.register_forward_hook(_in_float32)

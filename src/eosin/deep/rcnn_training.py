@@ -16,8 +16,9 @@ from eosin.core.arrays import Indices, Mask, Matrix, Pixels
 from eosin.deep import loop
 from eosin.deep.augment import ColourJitter
 from eosin.deep.boxes import is_sized
+from eosin.deep.checkpoint import unpack
 from eosin.deep.crops import WATCHED_CROPS, Crops, Cut
-from eosin.deep.finder import Marked
+from eosin.deep.finder import WEIGHTS, Marked
 from eosin.deep.mining import train_with_mining
 from eosin.deep.rcnn import CELL, OUTSIDE, FasterRCNN
 from eosin.deep.rcnn_network import Detector
@@ -117,7 +118,7 @@ def train_rcnn(
 ) -> tuple[Detector, Matrix, Crops]:
     """The trained network, its learning curves, and the crops that it learned from."""
     with loop.seeded(seed):
-        network = Detector(step)
+        network = unpack(Detector(step), step.state.get(WEIGHTS))
     loss, crops, others = _Loss(network), Crops(step, examples), Crops(step, watched or examples)
     own, theirs = ([Targets(step, one.truth) for one in side] for side in (examples, watched))
 
