@@ -2,7 +2,7 @@ PYTHON ?= python3
 # Libraries are compiled as they are first used, and that must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint wheel-check
+.PHONY: demo test lint reference wheel-check
 
 demo: .venv/installed
 	.venv/bin/eosin demo -o eosin-demo --overwrite
@@ -15,6 +15,9 @@ lint: .venv-test/installed
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
 	.venv-test/bin/lint-imports
+
+reference: .venv-test/installed
+	.venv-test/bin/python tests/docs/reference.py
 
 # The base install, from a wheel, in an environment of its own outside the checkout.
 wheel-check:
