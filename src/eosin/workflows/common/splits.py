@@ -83,6 +83,8 @@ def make_split(
     labels, units = pd.factorize(table["label"], sort=True)[0], len(np.unique(groups))
     unit = kind if kind in ("patient", "site") else cohort.files.unit
     found = f"{cohort.root} has {count(units, f'independent {unit}')}"
+    if len(np.unique(alone)) < len(alone) and cohort.unit == "image":
+        found += ", counting copies of an image as one ('eosin audit' shows them)"
 
     if kind == "holdout":
         if units < len(HOLDOUT):
