@@ -33,7 +33,7 @@ def predict(
     model: o.ModelName,
     inputs: o.Inputs,
     out: o.Out,
-    settings: o.Settings = None,
+    settings: o.Adjustments = None,
     **options: Any,
 ) -> None:
     """Apply a model to new images and slides. Run it again to resume."""

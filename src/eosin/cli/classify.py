@@ -77,7 +77,7 @@ def evaluate(
     model: o.ModelName,
     data: o.Data,
     out: o.Out,
-    settings: o.Settings = None,
+    settings: o.Adjustments = None,
     by: o.By = None,
     model_mpp: o.ModelMpp = None,
     **options: Any,

@@ -27,6 +27,13 @@ Settings = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Change the recipe, as in classifier.trials=10."),
 ]
 
+Adjustments = Annotated[
+    list[str] | None,
+    Option(
+        "--set", metavar="KEY=VALUE", help="For an untrained recipe, as in segmenter.radius_um=4."
+    ),
+]
+
 _SOURCE = "COLUMN|REGEX"
 Patient = Annotated[
     str | None, Option(metavar=_SOURCE, help="A regex's first group is read from the path.")

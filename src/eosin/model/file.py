@@ -35,6 +35,7 @@ MAX_COMPRESSION = 100
 
 
 def save(model: Model, path: PathLike) -> None:
+    """Write a model as a `.eosin` file, which replaces any at `path`."""
     members: dict[str, bytes] = {}
     steps = model.settings()
     for role, entries in steps.items():

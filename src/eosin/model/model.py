@@ -27,6 +27,8 @@ TRANSFORMS = ("pooling", "scale", "select")
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A recipe's steps by role and, once it is trained, all that they learned."""
+
     recipe: str
     steps: Mapping[str, tuple[Step, ...]]
     """By role."""

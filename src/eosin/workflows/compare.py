@@ -9,7 +9,6 @@ from typing import Any
 
 import pandas as pd
 
-import eosin
 from eosin.core.arrays import PathLike
 from eosin.core.cohort import Cohort
 from eosin.core.errors import EosinError, count
@@ -30,17 +29,17 @@ from eosin.model.file import save
 from eosin.model.model import Model
 from eosin.model.recipe import Settings
 from eosin.report.comparison import comparison_report
-from eosin.report.standings import verdict
 from eosin.runtime.cluster import cluster_map
 from eosin.runtime.progress import log
 from eosin.workflows.classifying.groups import read_groups
 from eosin.workflows.common.inputs import check_options, chosen_device, refuse_volumes
-from eosin.workflows.common.results import Result, omitted, staged_run
+from eosin.workflows.common.results import Result, staged_run
 from eosin.workflows.comparison.classifiers import judge_classifiers
 from eosin.workflows.comparison.grid import Candidate, Grid, list_candidates, read_grid
-from eosin.workflows.comparison.judge import Contest, Judge, Terms, Trial
-from eosin.workflows.comparison.ranking import LEVEL, Ranking, by_group, held_out, rank
+from eosin.workflows.comparison.judge import Judge, Terms
+from eosin.workflows.comparison.ranking import by_group, rank
 from eosin.workflows.comparison.studies import Study, load_study
+from eosin.workflows.comparison.tables import prediction_table, recipe_table, summarise
 from eosin.workflows.comparison.trials import run_trials
 from eosin.workflows.train import train
 
@@ -132,12 +131,12 @@ def compare(
         raise EosinError(f"No recipe could run. {next(iter(refused.values()))}")
 
     ranking = rank(judge, trials)
-    summary = _summarise(contest, ranking, candidates, refused, seed)
+    summary = summarise(contest, ranking, candidates, refused, seed)
     if groups is not None:
         summary["by"] = {"name": by, "groups": by_group(contest, ranking.scores, groups)}
     best = next(candidate.model for candidate in candidates if candidate.name == summary["best"])
     result = Comparison(
-        _flatten(summary), ranking.pairs, _predictions(contest, trials), summary, best
+        recipe_table(summary), ranking.pairs, prediction_table(contest, trials), summary, best
     )
     if train:
         caveat = f"This recipe won a comparison on these images. {summary['verdict'][-1]}"
@@ -205,80 +204,6 @@ def _judge(data: Cohort | PathLike, candidates: Sequence[Candidate], terms: Term
 
         return judge_segmenters(data, recipes, terms)
     return judge_classifiers(data, recipes, terms)
-
-
-def _summarise(
-    contest: Contest,
-    ranking: Ranking,
-    candidates: Sequence[Candidate],
-    refused: dict[str, str],
-    seed: int,
-) -> dict[str, Any]:
-    cohort, scored = contest.cohort, ranking.scores.index
-    units = len(set(contest.groups[scored]))
-    warnings = [*cohort.omissions(only_failed=True), *contest.warnings]
-    if 2 / 2**units > LEVEL:
-        warnings.append(
-            f"Independent patients or images that could be scored: only {units}. No test can "
-            "show a difference with fewer than 6."
-        )
-    summary = {
-        "split": contest.split,
-        "metric": contest.metric,
-        "best": ranking.records[0]["recipe"],
-        "nested": ranking.nested,
-        "level": LEVEL,
-        "recipes": ranking.records,
-        "refused": refused,
-        "choices": {candidate.name: candidate.choices for candidate in candidates},
-        "steps": {candidate.name: candidate.model.settings() for candidate in candidates},
-        "images": len(scored),
-        "patients": cohort.has_patients * cohort.table["patient"][scored].nunique() or None,
-        "folds": list(contest.folds),
-        "warnings": warnings,
-        **omitted(cohort),
-        "synthetic": cohort.is_synthetic,
-        "notes": [*cohort.notes, *cohort.omissions()],
-        "seed": seed,
-        "eosin": eosin.__version__,
-    }
-    sentences = verdict(summary)
-    return summary | {"verdict": sentences, "headline": " ".join(sentences)}
-
-
-def _flatten(summary: dict[str, Any]) -> pd.DataFrame:
-    """`comparison.csv`."""
-    rows = []
-    for place, record in enumerate(summary["recipes"], 1):
-        row = {"recipe": record["recipe"], "rank": place, **summary["choices"][record["recipe"]]}
-        for name in dict.fromkeys([summary["metric"], *record["metrics"]]):
-            found = record["metrics"][name]
-            row |= {
-                name: found["value"],
-                f"{name}_low": found["low"],
-                f"{name}_high": found["high"],
-            }
-        if record["validation"] is not None:
-            row["validation"] = record["validation"]
-        behind = record["behind"] or {}
-        row |= {"behind": behind.get("difference"), "p_adjusted": behind.get("p_adjusted")}
-        costs = {key: record[key] for key in ("fit_seconds", "ms_per_image", "model_mb")}
-        rows.append(row | costs | {"status": "ok", "error": ""})
-    for name, reason in summary["refused"].items():
-        rows.append(
-            {"recipe": name, **summary["choices"][name], "status": "failed", "error": reason}
-        )
-    return pd.DataFrame(rows).astype({"rank": "Int64", "behind": float, "p_adjusted": float})
-
-
-def _predictions(contest: Contest, trials: dict[str, list[Trial]]) -> pd.DataFrame:
-    tables = []
-    for name, own in trials.items():
-        table = held_out(own, contest.folds)
-        images = contest.cohort.identify("").drop(columns=["fold", "label"]).loc[table.index]
-        images.insert(0, "recipe", name)
-        tables.append(pd.concat([images, table.pop("fold"), table], axis=1))
-    return pd.concat(tables, ignore_index=True)
 
 
 def _write(result: Comparison, out: Path) -> None:
