@@ -17,7 +17,7 @@ SYNTHETIC_MARK = ".eosin-synthetic"
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """Made and validated by `eosin.read_cohort`."""
+    """Images with their labels, patients and sites. `eosin.read_cohort` makes and checks it."""
 
     root: Path
     table: pd.DataFrame

@@ -37,7 +37,9 @@ BLOCK, SALVAGED_BLOCK = 2048, 256
 
 @dataclass(frozen=True)
 class Slide:
-    """Made by `open_slide`. Any thread may read it, and it is pickled as its path.
+    """A slide or an image, whose pixels are read on demand. `open_slide` makes it.
+
+    Any thread may read it, and it is pickled as its path.
 
     Coordinates are level-0 pixels from the corner of the scanned area, as in QuPath.
     Colour profiles are not applied, here or on images, so a tile has the same values in both.

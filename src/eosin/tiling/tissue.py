@@ -56,7 +56,10 @@ def _edges(starts: Indices, side: int, step: float) -> tuple[Indices, Indices]:
 
 
 def find_tissue(slide: Slide, most_pixels: int = OVERVIEW_PIXELS) -> Tissue:
-    """Damaged parts count as tissue, so that their tiles are tried and reported."""
+    """Where a slide has tissue and where pen marks, found on a small overview.
+
+    Damaged parts count as tissue, so that their tiles are tried and reported.
+    """
     mpp = slide.require_mpp()
     downsample = max(1, OVERVIEW_MPP / mpp, (slide.width * slide.height / most_pixels) ** 0.5)
     rgb, damaged = slide.overview(downsample)
