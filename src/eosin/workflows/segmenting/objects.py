@@ -17,7 +17,7 @@ from eosin.core.errors import EosinError
 from eosin.core.prediction import NO_TISSUE, OK, SEPARATOR
 from eosin.core.shapes import Shapes
 from eosin.core.units import ASK_FOR_MPP, check_mpp, zoom
-from eosin.io.geojson import Colours, geojson_writer, write_geojson
+from eosin.io.geojson import geojson_writer, write_geojson
 from eosin.io.images import UnreadableImage, encode_image
 from eosin.io.layout import write_report
 from eosin.io.masks import paint, write_mask
@@ -48,7 +48,7 @@ from eosin.workflows.segmenting.outlining import (
 WHOLE_PIXELS = 2 * TILE**2
 """At the working scale. A larger image is tiled like a slide, to bound the memory."""
 CLOSE_UPS, CLOSE_UP_SIDE = 3, 448
-MOST_SHOWN, SHOWN_UM = 80, 40
+MOST_SHOWN, SHOWN_UM, SHOWN_SIDE = 80, 40, 200
 """Whole fields, the rarest class first, are shown object by object, in squares so wide."""
 NOT_AVERAGED = ["orientation_deg"]
 
@@ -111,7 +111,7 @@ def find_objects(
         few = Shapes.join(counts.few)
         # Rare objects would not show at the size of the whole.
         draw(subject.overlays[0], Shapes(shapely.centroid(few.geometry), few.table), colours)
-        gallery = _gallery(open_slide(path, subject.tissue.mpp), few, fields, colours)
+        gallery = _gallery(open_slide(path, subject.tissue.mpp), few, fields)
     pictures = [overlay.picture() for overlay in subject.overlays]
     pictures[0] = with_fields(pictures[0], subject.size, fields, colours)
     (folder / "overlay.jpg").write_bytes(encode_image(pictures[0], "JPEG", quality=90))
@@ -156,9 +156,7 @@ def _write_objects(subject: _Subject, segmenter: Segmenter, counts: Counts, fold
     return census
 
 
-def _gallery(
-    slide: Slide, few: Shapes, fields: Shapes, colours: Colours
-) -> list[tuple[str, Pixels]]:
+def _gallery(slide: Slide, few: Shapes, fields: Shapes) -> list[tuple[str, Pixels]]:
     """The objects of the fields close up, so that a count can be checked."""
     gallery: list[tuple[str, Pixels]] = []
     fields = fields.take(np.argsort(fields.table["count"].to_numpy(), kind="stable"))
@@ -172,9 +170,7 @@ def _gallery(
             x, y = np.rint(one.centres[0]).astype(int).tolist()
             box = (x - side // 2, y - side // 2, side, side)
             with suppress(DamagedTile):
-                overlay = Overlay(slide.read(box, SIDES[0]), box)
-                draw(overlay, one, colours)
-                gallery.append((f"{name} at {x:,}; {y:,}", overlay.picture()))
+                gallery.append((f"{name} at {x:,}; {y:,}", slide.read(box, SHOWN_SIDE)))
     return gallery
 
 
