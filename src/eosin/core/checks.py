@@ -1,12 +1,13 @@
 """Checks of what callers pass to the plain array functions."""
 
+from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from eosin.core.arrays import Pixels
-from eosin.core.errors import EosinError
+from eosin.core.errors import EosinError, did_you_mean
 
 
 def as_pixels(array: Any) -> Pixels:
@@ -26,3 +27,15 @@ def check_range(option: str, value: object, low: float, high: float) -> None:
     if not (isinstance(value, Integral if whole else Real) and low <= float(value) <= high):
         kind = "a whole number" if whole else "a number"
         raise EosinError(f"'{option}' is {value!r}. Give {kind} from {low:g} to {high:g}.")
+
+
+def check_window(option: str, side: int, most: int) -> None:
+    """Refuse the side of a square that has no middle pixel."""
+    check_range(option, side, 3, most)
+    if side % 2 == 0:
+        raise EosinError(f"'{option}' is {side}. Give an odd number.")
+
+
+def check_choice(option: str, value: object, known: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in known:
+        raise EosinError(f"'{option}' is {value!r}. {did_you_mean(str(value), known)}")

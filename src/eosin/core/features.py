@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from eosin.core.arrays import Matrix
@@ -22,3 +23,7 @@ class Features:
         """The index's columns, then one column per feature."""
         values = pd.DataFrame(self.values, columns=list(self.columns), index=self.index.index)
         return pd.concat([self.index, values], axis=1)
+
+
+def signed_root(values: Matrix) -> Matrix:
+    return np.asarray(np.sign(values) * np.sqrt(np.abs(values)))

@@ -7,7 +7,8 @@ work from them alone, with no library that is slow to import. Steps are called f
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -42,6 +43,14 @@ class Step:
         """Refuse an option, as in `self.require(self.k > 0, "k must be 1 or more")`."""
         if not holds:
             raise EosinError(f"In the step '{self.name or type(self).__name__}', {rule}.")
+
+    @contextmanager
+    def checking(self) -> Iterator[None]:
+        """Name this step in the refusal of a function that checks its own options."""
+        try:
+            yield
+        except EosinError as error:
+            self.require(False, str(error).removesuffix("."))
 
 
 @dataclass(frozen=True, kw_only=True)

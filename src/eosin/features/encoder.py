@@ -12,6 +12,7 @@ from typing import Literal, Self, cast
 import numpy as np
 
 from eosin.core.arrays import Matrix, Pixels
+from eosin.core.features import signed_root
 from eosin.core.steps import Extractor
 from eosin.features import quantise
 from eosin.io.images import resize
@@ -192,7 +193,7 @@ class Encoder(Extractor):
                 for (row, scale, share, _), output in zip(batch, outputs, strict=True):
                     means[row, scale] += share * output
         joined = means.reshape(len(images), scales * self.width)
-        return np.sign(joined) * np.sqrt(np.abs(joined)) if self.root else joined
+        return signed_root(joined) if self.root else joined
 
     def cut(self, rgb: Pixels, side: int | None) -> Iterator[tuple[int, Pixels, float]]:
         """Each tile for a network of input `side`, with its scale's number and its share."""

@@ -84,10 +84,8 @@ class Deconvolution(Filter):
 @dataclass(frozen=True, kw_only=True)
 class Enhancement(Filter):
     def __post_init__(self) -> None:
-        try:  # The functions check their own options.
+        with self.checking():
             self.apply(np.zeros((1, 1, 3), np.uint8))
-        except EosinError as error:
-            self.require(False, str(error).removesuffix("."))
 
 
 @dataclass(frozen=True, kw_only=True)

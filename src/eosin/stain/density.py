@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eosin.core.arrays import Matrix, Pixels
-from eosin.core.checks import as_pixels
-from eosin.core.errors import EosinError, did_you_mean
+from eosin.core.checks import as_pixels, check_choice
+from eosin.core.errors import EosinError
 
 Part = Literal["haematoxylin", "eosin", "channels"]
 
@@ -75,8 +75,7 @@ def deconvolve(rgb: Pixels, show: Part = "haematoxylin", stains: ArrayLike = HE)
     that of whatever neither explains.
     """
     parts = get_args(Part)
-    if show not in parts:
-        raise EosinError(f"'show' is {show!r}. {did_you_mean(str(show), parts)}")
+    check_choice("show", show, parts)
     pair = _checked(stains)[:2]
     amounts = separate(rgb, [*pair, np.cross(*pair)])
     if show == "channels":

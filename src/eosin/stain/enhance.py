@@ -4,8 +4,7 @@ import cv2
 import numpy as np
 
 from eosin.core.arrays import Matrix, Pixels
-from eosin.core.checks import as_pixels, check_range
-from eosin.core.errors import EosinError
+from eosin.core.checks import as_pixels, check_range, check_window
 from eosin.stain.defects import NO_TISSUE, find_defects
 
 LEAST_REGION = 16
@@ -43,9 +42,7 @@ def wiener(rgb: Pixels, size: int = 3, noise: float | None = None) -> Pixels:
 
     `noise` is a variance in squared levels. By default it is the mean of the windows' variances.
     """
-    check_range("size", size, 3, 99)
-    if size % 2 == 0:
-        raise EosinError(f"'size' is {size}. Give an odd number.")
+    check_window("size", size, 99)
     check_range("noise", noise or 0, 0.0, 65536.0)
     channels = []
     for channel in cv2.split(as_pixels(rgb)):

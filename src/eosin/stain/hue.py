@@ -1,12 +1,11 @@
 """Whether an image has the colours of H&E."""
 
 import cv2
-import numpy as np
 
 from eosin.core.arrays import Pixels
+from eosin.stain.density import DENSITY
 
 LEAST_PURPLE = 0.15
-DENSITY = -np.log(np.arange(1, 257, dtype=np.float32) / 256)
 
 
 def is_plainly_stained(rgb: Pixels) -> bool:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from eosin.core.arrays import Matrix, Pixels
-from eosin.core.checks import as_pixels
-from eosin.core.errors import EosinError, did_you_mean
+from eosin.core.checks import as_pixels, check_choice
+from eosin.core.errors import EosinError
 from eosin.stain import hsd, quantile, reinhard, unmixed
 from eosin.stain.glass import SIDE, USUAL_GLASS, Sample, illumination, inspect, restore_glass
 from eosin.stain.vectors import macenko, vahadane
@@ -53,8 +53,7 @@ class Staining:
 
 
 def _find(method: str) -> Method:
-    if method not in METHODS:
-        raise EosinError(f"'{method}' is not a normalisation. {did_you_mean(str(method), METHODS)}")
+    check_choice("method", method, METHODS)
     return METHODS[method]
 
 

@@ -7,8 +7,7 @@ import numba
 import numpy as np
 
 from eosin.core.arrays import Matrix, Pixels
-from eosin.core.checks import as_pixels
-from eosin.core.errors import EosinError, did_you_mean
+from eosin.core.checks import as_pixels, check_choice
 from eosin.stain.density import HE, unit
 from eosin.stain.glass import FEWEST, Sample, inspect
 
@@ -116,7 +115,6 @@ def estimate_stains(rgb: Pixels, method: str = "macenko") -> Matrix:
 
     An image that does not show two stains gets the usual pair, `HE`.
     """
-    if method not in ESTIMATORS:
-        raise EosinError(f"'{method}' does not estimate stains. {did_you_mean(method, ESTIMATORS)}")
+    check_choice("method", method, ESTIMATORS)
     sample, flags = inspect(as_pixels(rgb))
     return HE if flags else ESTIMATORS[method](sample)

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from eosin.core.arrays import Matrix
-from eosin.core.checks import check_range
-from eosin.core.errors import EosinError, did_you_mean
+from eosin.core.checks import check_choice, check_range
 from eosin.features.texture.planes import Plane, as_plane, count_values
 from eosin.features.texture.step import Texture
 from eosin.features.texture.summaries import shares
@@ -76,8 +75,7 @@ def completed_lbp(image: ArrayLike, points: int = 8, radius: float = 1.0) -> Mat
 def _check(points: int, radius: float, method: str = "uniform", methods: Any = Summary) -> None:
     check_range("points", points, 4, 24)
     check_range("radius", radius, 1.0, 64.0)
-    if method not in get_args(methods):
-        raise EosinError(f"'method' is {method!r}. {did_you_mean(str(method), get_args(methods))}")
+    check_choice("method", method, get_args(methods))
 
 
 @cache

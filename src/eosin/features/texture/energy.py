@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eosin.core.arrays import Matrix
-from eosin.core.checks import check_range
-from eosin.core.errors import EosinError, did_you_mean
+from eosin.core.checks import check_choice, check_range
 from eosin.features.texture.planes import Plane, as_plane, blocks, convolve
 from eosin.features.texture.step import Texture
 from eosin.features.texture.summaries import magnitude_sums, mean_and_sd
@@ -59,8 +58,7 @@ def wavelets(image: ArrayLike, depth: int = 4, family: Family = "haar") -> Matri
 
 def _check(depth: int, family: str) -> None:
     check_range("depth", depth, 1, 12)
-    if family not in LOW_PASS:
-        raise EosinError(f"'family' is {family!r}. {did_you_mean(str(family), LOW_PASS)}")
+    check_choice("family", family, LOW_PASS)
 
 
 def laws(image: ArrayLike) -> Matrix:

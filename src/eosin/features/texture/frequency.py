@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eosin.core.arrays import Matrix
-from eosin.core.checks import check_range
-from eosin.core.errors import EosinError
+from eosin.core.checks import check_range, check_window
 from eosin.features.texture.planes import Plane, as_plane, blocks, convolve, magnitude
 from eosin.features.texture.step import Texture
 from eosin.features.texture.summaries import magnitude_sums, mean_and_sd, shares
@@ -96,9 +95,7 @@ def lpq(image: ArrayLike, window: int = 7, *, whiten: bool = True) -> Matrix:
 
 
 def _check_window(window: int) -> None:
-    check_range("window", window, 3, 31)
-    if window % 2 == 0:
-        raise EosinError(f"'window' is {window}. Give an odd number.")
+    check_window("window", window, 31)
 
 
 def _spectrum(plane: Plane, window: int) -> list[Matrix]:

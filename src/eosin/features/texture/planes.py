@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from eosin.core.arrays import Matrix, Pixels
-from eosin.core.checks import as_pixels
-from eosin.core.errors import EosinError, did_you_mean
+from eosin.core.checks import as_pixels, check_choice
+from eosin.core.errors import EosinError
 from eosin.stain.density import HE, optical_density, unmixing
 
 Plane: TypeAlias = NDArray[np.uint8]
@@ -43,8 +43,7 @@ def channel(rgb: Pixels, name: Channel = "grey") -> Plane:
     the light that it alone would let through, so more stain is darker.
     """
     rgb = as_pixels(rgb)
-    if name not in get_args(Channel):
-        raise EosinError(f"'{name}' is not a channel. {did_you_mean(str(name), get_args(Channel))}")
+    check_choice("channel", name, get_args(Channel))
     plane = np.empty(rgb.shape[:2], np.uint8)
     for window, _ in blocks(plane):
         plane[window] = _convert(rgb[window], name)

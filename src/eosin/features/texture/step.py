@@ -8,7 +8,7 @@ import numpy as np
 
 from eosin.core.arrays import Matrix, Pixels
 from eosin.core.checks import check_range
-from eosin.core.errors import EosinError
+from eosin.core.features import signed_root
 from eosin.core.steps import Extractor
 from eosin.features.texture.planes import Channel, Plane, channel
 from eosin.tiling.rule import rescale
@@ -30,12 +30,10 @@ class Texture(Extractor):
             if isinstance(items, tuple):
                 distinct = 0 < len(set(items)) == len(items) <= MAX_ITEMS
                 self.require(distinct, f"{option} must list 1 to {MAX_ITEMS} different values")
-        try:
+        with self.checking():
             for scale in self.scales:
                 check_range("scales", scale, 0.01, 1.0)
             self.check()
-        except EosinError as error:
-            self.require(False, str(error).removesuffix("."))
         width = len(self.scales) * len(self.subjects()) * len(self.measures())
         self.require(width <= MAX_COLUMNS, f"there must be at most {MAX_COLUMNS:,} columns")
 
@@ -73,4 +71,4 @@ class Texture(Extractor):
             for rgb in images
         ]
         values = np.array(rows, np.float32).reshape(len(images), -1)
-        return np.sign(values) * np.sqrt(np.abs(values)) if self.root else values
+        return signed_root(values) if self.root else values

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eosin.core.arrays import Matrix, Pixels
-from eosin.core.checks import check_range
-from eosin.core.errors import EosinError, did_you_mean
+from eosin.core.checks import check_choice, check_range
+from eosin.core.errors import EosinError
 from eosin.core.steps import Extractor
 from eosin.features.texture.planes import Plane, as_plane, blocks
 from eosin.features.texture.summaries import shares
@@ -31,8 +31,7 @@ def learn_words(
     With fewer different keypoints than `words`, each of them is a word.
     """
     check_range("words", words, 2, MOST_WORDS)
-    if detector not in LENGTHS:
-        raise EosinError(f"'detector' is {detector!r}. {did_you_mean(str(detector), LENGTHS)}")
+    check_choice("detector", detector, LENGTHS)
     rng = np.random.default_rng(0)
     kept = [np.empty((0, LENGTHS[detector]), np.float32)]
     for plane in map(as_plane, images):

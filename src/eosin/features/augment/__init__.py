@@ -1,0 +1,1 @@
+"""The recipe steps that make changed copies of training images."""
