@@ -3,6 +3,8 @@
 Commands import their workflow when they run, so that `--help` loads no numerical library.
 """
 
+import atexit
+import gc
 import signal
 import sys
 
@@ -34,8 +36,15 @@ def _root(version: bool = typer.Option(False, "--version", help="Show the versio
         typer.echo(f"eosin {eosin.__version__}")
 
 
+def _spare_the_collector() -> None:
+    """Libraries load half a million objects that live to the end. Do not keep searching them."""
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    atexit.register(gc.freeze)
+
+
 def main() -> None:
     """Exit status: 0 all done; 1 finished, but some inputs failed; 2 nothing could be done."""
+    _spare_the_collector()
     # A scheduler's stop then tidies up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

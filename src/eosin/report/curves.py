@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
-from sklearn.metrics import precision_recall_curve, roc_curve
 
+from eosin.core.arrays import Mask, Matrix
 from eosin.core.prediction import Prediction
 from eosin.metrics.classification import confidence_bins
 from eosin.report.figures import colour, plot
@@ -18,6 +18,16 @@ MOST_IN_LEGEND = 12
 
 def _diagonal(axes: Axes) -> None:
     axes.plot([0, 1], [0, 1], color="#bbbbbb", linestyle=":", linewidth=1)
+
+
+def curve_points(truth: Mask, scores: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+    """False positive rate, sensitivity and precision as the threshold falls through the scores.
+
+    scikit-learn gives the same, but takes most of a second to import.
+    """
+    levels = np.unique(-scores, return_inverse=True)[1]
+    false, hits = (np.append(0, np.bincount(levels, rows).cumsum()) for rows in (~truth, truth))
+    return false / false[-1], hits / hits[-1], np.append(1, hits[1:] / (hits + false)[1:])
 
 
 def ranking_curves(prediction: Prediction, positive: str | None) -> tuple[str, str]:
@@ -32,8 +42,8 @@ def ranking_curves(prediction: Prediction, positive: str | None) -> tuple[str, s
     def draw(axes: Axes, is_roc: bool) -> None:
         lines = []
         for position, (number, _) in enumerate(shown):
-            pair = labels == number, probabilities[:, number]
-            x, y = roc_curve(*pair)[:2] if is_roc else precision_recall_curve(*pair)[1::-1]
+            alarms, found, precision = curve_points(labels == number, probabilities[:, number])
+            x, y = (alarms, found) if is_roc else (found[::-1], precision[::-1])
             lines += axes.plot(
                 x, y, color=colour(position), drawstyle="default" if is_roc else "steps-post"
             )

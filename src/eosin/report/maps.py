@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Self, TypeAlias
 
 import cv2
-import matplotlib
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
@@ -32,6 +31,8 @@ def to_rgb(colour: str) -> tuple[int, ...]:
 
 def ramp(name: str) -> Pixels:
     """(256, RGB) of one of matplotlib's colour maps."""
+    import matplotlib
+
     return np.asarray(matplotlib.colormaps[name](np.linspace(0, 1, RAMP_STEPS), bytes=True)[:, :3])
 
 
@@ -101,6 +102,8 @@ class Canvas:
 
 @cache
 def _font(style: str = "") -> ImageFont.FreeTypeFont:
+    import matplotlib
+
     return ImageFont.truetype(
         Path(matplotlib.get_data_path(), f"fonts/ttf/DejaVuSans{style}.ttf"), 14
     )

@@ -5,10 +5,10 @@ from typing import Any
 
 from eosin.core.errors import count
 from eosin.metrics.intervals import RESAMPLES
-from eosin.report.learning import training_sentences
 
 Step = Mapping[str, Any]
 TUNED_MACHINES = ("bayesian-svm", "least-squares-svm")
+OPTIMISERS = {"sgd": "SGD with momentum", "rmsprop": "RMSProp", "adam": "Adam", "adamw": "AdamW"}
 ROLE_SENTENCES = {
     "colour": "Colours were normalised by {}.",
     "enhance": "Images were enhanced by {}.",
@@ -100,7 +100,7 @@ def _encoder(step: Step) -> str:
     stages = f", stages {', '.join(map(str, step['stages']))}" if "stages" in step else ""
     stages += f", layer '{step['layer']}'" if "layer" in step else ""
     if "epochs" in step:
-        return training_sentences(step, shown)
+        return _training_sentences(step, shown)
     if step.get("views", 1) > 1:
         shown += f" and over {step['views']} flips and turns"
     if len(step.get("stages", ())) > 1 and 4 in step["stages"]:
@@ -118,4 +118,29 @@ def _protocol(trained: Mapping[str, Any]) -> str:
     return (
         f"{how} (seed {trained['seed']}). Every step that learns, tuning and calibration included, "
         "was fitted on the training side alone. The final model was fitted on all the images."
+    )
+
+
+def _training_sentences(step: Step, shown: str) -> str:
+    """How the encoder with these options was trained. `shown` says how it sees an image."""
+    blocks = step["blocks"]
+    part = {"all": "whole", 0: "in its last layer only"}.get(blocks)
+    how = "trained from scratch" if step["scratch"] else "fine-tuned"
+    loss = f"focal loss (gamma {step['focal']:g})" if step["focal"] else "cross-entropy"
+    changes = [
+        *(["flips and turns"] if step["flips"] else []),
+        *([f"crops to {step['crop']:g} of the side"] if step["crop"] < 1 else []),
+        *([f"stain jitter of {step['jitter']:g}"] if step["jitter"] else []),
+    ]
+    stopping = "; the epoch with the lowest loss on them was kept" if step["patience"] else ""
+    outputs = "class scores" if step["output"] == "scores" else f"activations at '{step['layer']}'"
+    return (
+        f"The network {step['source']} was {how}, {part or 'in its last ' + count(blocks, 'block')}"
+        f", on {step['size']} px tiles for {'up to ' * bool(step['patience'])}"
+        f"{count(step['epochs'], 'epoch')} ({OPTIMISERS[step['optimiser']]}, learning rate "
+        f"{step['rate']:g}, {step['schedule']} schedule, batch {step['batch']}, "
+        f"{'class-weighted ' * step['balance']}{loss}), with "
+        f"{', '.join(changes) or 'no augmentation'}. About {step['spare']:.0%} of the training "
+        "images, grouped as in the folds, were kept from it, and only these were scored in inner "
+        f"folds{stopping}. Its {outputs} ({step['precision']}), {shown}, went to the classifier."
     )

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from eosin.core.arrays import Indices, Matrix
 from eosin.core.errors import count
 from eosin.metrics.intervals import RESAMPLES
-from eosin.report.learning import OPTIMISERS, loss_plot
+from eosin.report.learning import loss_plot
+from eosin.report.methods import OPTIMISERS
 from eosin.report.overlays import FOUND, TRUE
 from eosin.report.page import picture_uri, render
 from eosin.report.wording import bounds
