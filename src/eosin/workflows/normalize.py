@@ -1,6 +1,7 @@
 """`normalize`: a copy of images and slides in which all are stained alike."""
 
 import shutil
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -103,8 +104,10 @@ def _copy_image(
     rgb, stated = read_scaled_image(path)
     source = stain.measure(rgb, method)
     is_tiff = new.suffix.lower() in TIFF_SUFFIXES
-    # Noise, which is most of a scan's bytes, gains little from harder compression.
-    options: dict[str, Any] = {"compression": "tiff_deflate"} if is_tiff else {"compress_level": 1}
+    # A scan's bytes are mostly noise, in which a search for repeats longer than runs finds little.
+    options: dict[str, Any] = (
+        {"compression": "tiff_deflate"} if is_tiff else {"compress_type": zlib.Z_RLE}
+    )
     if scale := stated or mpp:
         options["dpi"] = (dpi_of(scale),) * 2
     restained = stain.transfer(rgb, source, profile)
