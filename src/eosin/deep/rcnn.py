@@ -30,6 +30,7 @@ SAME_OBJECT = 0.7
 OUTSIDE = (124, 116, 104)
 """The colour beyond an image's edges. A mirror would double the objects there."""
 WINDOW, CONTEXT_STRIDES, BOXES_AT_ONCE = 2048, 4, 256
+HEADS = ("box_head", "mask_head")
 CALIBRATION_CROPS = 24
 
 
@@ -134,7 +135,7 @@ class FasterRCNN(Finder):
 
     def look(self, rgb: Pixels) -> Candidates:
         # The heads take batches of every size, which a GPU would record one by one.
-        heads = {n: network_of(self.state[n]).run_on_cpu for n in self.state if "_head" in n}
+        heads = {n: network_of(self.state[n]).run_on_cpu for n in HEADS if n in self.state}
         return self.look_with(rgb, network_of(self.state["trunk"]), **heads)
 
     def look_with(
@@ -177,22 +178,21 @@ class FasterRCNN(Finder):
         import cv2
 
         down, across = (-length % self.stride for length in rgb.shape[:2])
-        rgb = cv2.copyMakeBorder(rgb, 0, down, 0, across, cv2.BORDER_CONSTANT, value=OUTSIDE)
-        cells = (rgb.shape[0] // CELL, rgb.shape[1] // CELL)
+        padded = cv2.copyMakeBorder(rgb, 0, down, 0, across, cv2.BORDER_CONSTANT, value=OUTSIDE)
+        cells = (padded.shape[0] // CELL, padded.shape[1] // CELL)
         features = np.empty((*cells, self.width), np.float32)
         anchored = np.empty((*cells, len(RATIOS) * len(self.anchors), 5), np.float32)
         unit = self.stride // CELL
         for window, core in windows(cells, WINDOW // CELL, CONTEXT_STRIDES * unit, unit):
-            pixels = rgb[tuple(slice(CELL * span.start, CELL * span.stop) for span in window)]
+            pixels = padded[tuple(slice(CELL * span.start, CELL * span.stop) for span in window)]
             maps = np.moveaxis(trunk(np.ascontiguousarray(pixels)[None])[0], 0, 2)
             pairs = zip(window, core, strict=True)
             maps = maps[tuple(slice(c.start - w.start, c.stop - w.start) for w, c in pairs)]
             features[core], logits, changes = np.split(
                 maps, [self.width, self.width + anchored.shape[2]], axis=2
             )
-            anchored[*core, :, 0], anchored[*core, :, 1:] = (
-                logits,
-                changes.reshape(*logits.shape, 4),
+            anchored[core] = np.concatenate(
+                [logits[..., None], changes.reshape(*logits.shape, 4)], 3
             )
         return features, anchored
 

@@ -45,6 +45,7 @@ class Targets:
     def within(self, cut: Cut) -> tuple[Matrix, Indices]:
         """Rows of a box, its label and its number in the mask, padded with zeros; and that mask."""
         linear = cut.matrix[:, :2]
+        mask: Any
         if self.mask is None:
             mask, rows = np.zeros((1, 1), np.int32), np.arange(len(self.boxes))
             corners = (self.boxes.reshape(-1, 2, 2) - 0.5) @ linear.T + cut.matrix[:, 2] + 0.5

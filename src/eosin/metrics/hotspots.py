@@ -87,5 +87,5 @@ def _fullest(cells: Indices, steps: int) -> tuple[int, int, int]:
         for row in range(y, y + steps):
             ending_at[row] += count
             if ending_at[row] > best[0]:
-                best = (ending_at[row], np.int64(x), np.int64(row))
+                best = (ending_at[row], int(x), int(row))
     return best
