@@ -24,7 +24,7 @@ class Grower:
         """Each split tries a share of the `columns`, or 'sqrt' of their number."""
         self.rng = np.random.default_rng(samples.seed)
         self._values = np.ascontiguousarray(samples.values.T, np.float32)
-        self._labels = samples.labels.astype(np.int64)
+        self._labels = samples.labels.astype(np.uint32)  # Unsigned indices are faster.
         width, size = self._values.shape
         some = self.rng.permutation(size)[:BINNING_ROWS]
         self._bins = _bin(self._values, np.sort(self._values.take(some, axis=1), axis=1))
@@ -68,18 +68,22 @@ def _best_cut(
 
     The scratch histograms are left empty.
     """
-    histogram, counts, left = scratch
+    histogram, counts, left, filled = scratch
     low, high = BINS, 0
     for row in rows:
-        found: int = numba.int64(bins[row])
+        found = bins[row]
         histogram[found, labels[row]] += weights[row]
         counts[found] += 1
-        low, high = min(low, found), max(high, found)
+        low, high = min(low, numba.int64(found)), max(high, numba.int64(found))
+    # Most nodes are small, so which bins they fill is a branch that no processor could predict.
+    size = 0
+    for number in range(low, high + 1):
+        filled[np.uint64(size)] = number
+        size += counts[np.uint64(number)] > 0
     best, cut, passed = -1.0, -1, 0
     left.fill(0)
-    for found in range(low, high + 1):
-        if not counts[found]:
-            continue
+    for place in range(size):
+        found = filled[place]
         passed += counts[found]
         counts[found] = 0
         on_left = on_right = left_squares = right_squares = 0.0
@@ -126,11 +130,12 @@ def _grow(
     leaf_rows: int,
     rng: Any,
 ) -> Any:
-    order = np.nonzero(weights)[0]
+    order = np.nonzero(weights)[0].astype(np.uint32)
     room = min(2 * len(order), 2 ** (min(depth, 30) + 1))
     column, child = np.zeros(room, np.int64), np.full(room, -1)
     threshold, totals = np.zeros(room, np.float32), np.zeros((room, classes))
-    scratch = (np.zeros((BINS, classes)), np.zeros(BINS, np.int64), np.zeros(classes))
+    counts, filled = np.zeros(BINS, np.int64), np.zeros(BINS, np.uint8)
+    scratch = (np.zeros((BINS, classes)), counts, np.zeros(classes), filled)
     columns = np.arange(len(bins))
     nodes = [(0, len(order), 0)]
     node = -1
