@@ -128,20 +128,20 @@ class Regions(Mapper):
 
 @dataclass(frozen=True, kw_only=True)
 class Instances(Regions):
-    """A second map gives each pixel's depth in its object. Cores grow down it, as a watershed."""
+    """A second map gives each pixel's depth in its object, and a watershed parts its necks."""
 
-    core: float = 0.5
-    """The least depth of a core, from 0 at an outline to 1. Higher parts more touching objects."""
+    neck: float = 0.6
+    """The deepest neck that parts two objects, as a share of their depth. Higher parts more."""
 
     planes = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require(0 < self.core < 1, "core must be between 0 and 1")
+        self.require(0 < self.neck < 1, "neck must be between 0 and 1")
 
     @property
     def choices(self) -> Mapping[str, Sequence[Any]]:
-        return {"core": (*THRESHOLDS, 0.8), **super().choices}
+        return {"neck": (0.4, 0.5, 0.6, 0.7, 0.8), **super().choices}
 
     @property
     def parts_objects(self) -> bool:
@@ -154,7 +154,7 @@ class Instances(Regions):
 
     def _labels(self, seen: Matrix, mask: Any) -> Labels:
         mask = fill_holes(mask, self._least_area)
-        return maps.grow_cores(mask, seen[1], self.core, self._least_area / 8)
+        return maps.basins(mask, seen[1], self.neck)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,15 +6,16 @@ import cv2
 import numpy as np
 from numba import njit
 
-from eosin.core.arrays import Labels, Mask, Matrix, Pixels
-from eosin.segment.labels import areas, components, depth, keep, nearest
+from eosin.core.arrays import Indices, Labels, Mask, Matrix, Pixels
+from eosin.segment.labels import depth, nearest
 
 DEEPEST = 10.0
-"""Pixels. Depth stops here, so a large object has one core whatever its shape."""
+"""Pixels. Depth stops here, so a large object has one summit whatever its shape."""
 CROWDED = 7
 """Pixels. Two objects within a square of this side are close."""
 HEAT_SIGMA = 3.0
-LEVELS = 32
+NOISE = 8
+"""Of 255 levels of depth. A dip this small is never a neck."""
 
 
 def logit(probability: float) -> float:
@@ -67,42 +68,50 @@ def summits(maps: Matrix, threshold: float, apart: int) -> tuple[Matrix, Matrix]
     return np.column_stack([columns, rows]) + 0.5, values
 
 
-def grow_cores(mask: Mask, depth_logits: Matrix, core: float, least: float) -> Labels:
-    """Share the mask among its cores of at least `least` pixels. A piece with none stays whole."""
-    cores = components(mask & (depth_logits > logit(core)))
-    cores = keep(cores, areas(cores) >= least)
-    _descend(cores, mask, depth_logits)
-    rest = components(mask & (cores == 0))
-    return np.asarray(np.where(rest > 0, rest + cores.max(), cores))
+def basins(mask: Mask, depth_logits: Matrix, neck: float) -> Labels:
+    """Share the mask among the summits of depth that a neck parts: a watershed that merges.
+
+    A neck is less deep than the share `neck` of the lower summit. One threshold for all would
+    break up large pale objects, or else join small ones.
+    """
+    pixels = np.flatnonzero(mask)
+    levels = (255 / (1 + np.exp(-depth_logits.ravel()[pixels]))).astype(np.uint8)
+    order = np.argsort(~levels, kind="stable")
+    labels: Labels = _flood(pixels[order], levels[order], *mask.shape, neck)
+    return labels
 
 
 @njit(cache=True, nogil=True)
-def _descend(labels: Labels, mask: Mask, logits: Matrix) -> None:
-    """A watershed with a queue for each level. scikit-image's heap takes as long as the network."""
-    height, width = labels.shape
-    first, last = np.full(LEVELS, -1), np.full(LEVELS, -1)
-    following = np.empty(labels.size, np.int32)
+def _flood(pixels: Indices, levels: Pixels, height: int, width: int, neck: float) -> Labels:
+    """Deepest first, each pixel joins the basin of its deepest neighbour, or starts one."""
+    turns = np.zeros((height, width), np.int32)
+    # By turn, from 1. A basin is known by the turn of its summit.
+    basin = np.arange(len(pixels) + 1, dtype=np.int32)
 
-    def push(y: int, x: int, level: int) -> None:
-        following[y * width + x] = -1
-        if first[level] < 0:
-            first[level] = y * width + x
-        else:
-            following[last[level]] = y * width + x
-        last[level] = y * width + x
+    def summit(turn: int) -> int:
+        while basin[turn] != turn:
+            basin[turn] = basin[basin[turn]]
+            turn = basin[turn]
+        return turn
 
-    for y in range(height):
-        for x in range(width):
-            if labels[y, x]:
-                push(y, x, LEVELS - 1)
-    for level in range(LEVELS - 1, -1, -1):
-        while first[level] >= 0:
-            y, x = divmod(first[level], width)
-            first[level] = following[first[level]]
-            for v, u in ((y - 1, x), (y + 1, x), (y, x - 1), (y, x + 1)):
-                if 0 <= v < height and 0 <= u < width and mask[v, u] and not labels[v, u]:
-                    labels[v, u] = labels[y, x]
-                    push(v, u, min(level, int(LEVELS / (1 + np.exp(-logits[v, u])))))
+    for turn in range(1, len(basin)):
+        y, x = divmod(pixels[turn - 1], width)
+        own = deepest = turn
+        for v, u in ((y - 1, x), (y + 1, x), (y, x - 1), (y, x + 1)):
+            if 0 <= v < height and 0 <= u < width and turns[v, u]:
+                other = summit(turns[v, u])
+                lower, higher = max(own, other), min(own, other)
+                if own == turn or levels[turn - 1] + NOISE >= neck * levels[lower - 1]:
+                    basin[lower], own = higher, higher
+                elif turns[v, u] < deepest:
+                    own = other
+                deepest = min(deepest, turns[v, u])
+        basin[turn], turns[y, x] = own, turn
+    numbers = np.cumsum(basin == np.arange(len(basin))) - 1
+    for turn in range(1, len(basin)):
+        y, x = divmod(pixels[turn - 1], width)
+        turns[y, x] = numbers[summit(turn)]
+    return turns
 
 
 @njit(cache=True, nogil=True)
