@@ -29,7 +29,7 @@ def cost(slide: Path, recipe: str, workers: int) -> None:
 def shifts(path: Path, recipe: str, workers: int) -> None:
     import eosin
     from eosin.tiling.tissue import find_tissue
-    from eosin.workflows.segmenting.outlining import SlideOutliner
+    from eosin.workflows.segmenting.slide_outliner import SlideOutliner
 
     model, slide = eosin.load_recipe(recipe), eosin.open_slide(path)
     tissue = find_tissue(slide)

@@ -22,7 +22,7 @@ from eosin.io.slide import open_slide
 from eosin.metrics.segmentation import aji, dice
 from eosin.model.catalog import make_step
 from eosin.segment.objects import Objects
-from eosin.workflows.segmenting import fitting, outlining
+from eosin.workflows.segmenting import fitting, slide_outliner
 
 PATIENT = r"patient(\d+)"
 
@@ -72,11 +72,11 @@ def test_a_model_predicts_without_torch(instances, tmp_path):
 def test_tiles_leave_no_seams(instances, points, tmp_path, monkeypatch, mpp, shift):
     image = Image.fromarray(field(60, 720)[0])
     image.resize([round(720 * 0.5 / mpp)] * 2, Image.NEAREST).save(tmp_path / "large.png")
-    monkeypatch.setattr(outlining, "TILE", 200)
-    monkeypatch.setattr(outlining, "MARGINS_PER_TILE", 4)
+    monkeypatch.setattr(slide_outliner, "TILE", 200)
+    monkeypatch.setattr(slide_outliner, "MARGINS_PER_TILE", 4)
     slide = open_slide(tmp_path / "large.png", mpp)
     for model in (instances[1].model, points.model):
-        tiled = Shapes.join(list(outlining.SlideOutliner(model, slide, None, 1, shift)))
+        tiled = Shapes.join(list(slide_outliner.SlideOutliner(model, slide, None, 1, shift)))
         whole = eosin.outline(model, np.array(Image.open(slide.path)), mpp=mpp)
         assert len(tiled) == len(whole) > 200
         assert sorted(tiled.labels) == sorted(whole.labels)

@@ -14,7 +14,7 @@ from eosin.deep import boxes, rcnn
 from eosin.deep.finder import LEAST_SCORE, Marked
 from eosin.model.catalog import make_step
 from eosin.segment.objects import Objects
-from eosin.workflows.segmenting import objects, outlining
+from eosin.workflows.segmenting import objects, slide_outliner
 
 TINY = {"source": "timm/test_resnet", "scratch": True, "width": 24, "crop": 64, "batch": 4}
 TINY |= {"rate": 0.01, "jitter": 0.05, "epochs": 4}
@@ -98,8 +98,8 @@ def test_neither_windows_nor_tiles_change_the_boxes(trained, tmp_path, monkeypat
     assert len(whole) > 80
     monkeypatch.setattr(rcnn, "WINDOW", 256)
     np.testing.assert_allclose(found(), whole, atol=0.5)
-    monkeypatch.setattr(outlining, "TILE", 200)
-    monkeypatch.setattr(outlining, "MARGINS_PER_TILE", 4)
+    monkeypatch.setattr(slide_outliner, "TILE", 200)
+    monkeypatch.setattr(slide_outliner, "MARGINS_PER_TILE", 4)
     monkeypatch.setattr(objects, "WHOLE_PIXELS", 200**2)
     np.testing.assert_allclose(found(), whole, atol=0.5)
 

@@ -6,7 +6,8 @@ from PIL import Image
 
 from eosin.core.errors import EosinError
 from eosin.io import coco
-from eosin.io.truth import find_truths, read_case
+from eosin.io.truth import read_case
+from eosin.io.truth_files import find_truths
 
 ELL = np.zeros((48, 64), bool)
 ELL[5:40, 10:14] = ELL[30:40, 14:20] = True

@@ -14,7 +14,8 @@ from eosin.core.shapes import Shapes
 from eosin.io.geojson import write_geojson
 from eosin.io.masks import paint, read_mask, write_mask
 from eosin.io.tracing import trace
-from eosin.io.truth import find_truths, read_case
+from eosin.io.truth import read_case
+from eosin.io.truth_files import find_truths
 from eosin.metrics.segmentation import aji
 
 MASK = np.zeros((60, 80), np.uint8)

@@ -22,7 +22,7 @@ from eosin.metrics import census
 from eosin.metrics.segmentation import aji
 from eosin.segment.base import Segmenter
 from eosin.tiling.seams import Views, settle, split_at_core
-from eosin.workflows.segmenting import objects, outlining
+from eosin.workflows.segmenting import objects, slide_outliner
 from eosin.workflows.slides.lesions import ScoredSlide, score_lesions
 
 PINK, PURPLE = (235, 175, 210), (70, 40, 130)
@@ -66,7 +66,7 @@ def save(path, rgb):
 
 @pytest.fixture
 def small_tiles(monkeypatch):
-    monkeypatch.setattr(outlining, "TILE", 200)
+    monkeypatch.setattr(slide_outliner, "TILE", 200)
     monkeypatch.setattr(objects, "WHOLE_PIXELS", 200**2)
 
 
@@ -77,7 +77,7 @@ def test_objects_on_seams_are_counted_once_and_whole(tmp_path, small_tiles, mpp,
     cv2.circle(mask, (260, 260), 170, 1000, 30)  # A ring that no tile sees whole.
     mask[np.isin(mask, np.flatnonzero(np.bincount(mask.ravel()) < 100))] = 0
     slide = open_slide(save(tmp_path / "a.png", stained(mask)), mpp)
-    found = Shapes.join(list(outlining.SlideOutliner(DARK, slide, None, 1, shift)))
+    found = Shapes.join(list(slide_outliner.SlideOutliner(DARK, slide, None, 1, shift)))
     assert len(found) == len(np.unique(mask)) - 1
     assert aji(mask, paint(found.geometry, np.zeros_like(mask))) > (0.999 if mpp == 0.5 else 0.9)
     assert found.table["area_um2"].max() == pytest.approx((mask == 1000).sum() * mpp**2, rel=0.02)

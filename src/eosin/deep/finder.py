@@ -133,7 +133,7 @@ class Finder(Plan, Segmenter, ABC):
         is_small = self.needs_scale and self.gives == "masks" and usual <= LARGEST_NUCLEUS_UM
         finds = self.finds if self.finds != "auto" else "nucleus" if is_small else "object"
         sizes = {"diameter": round(usual / mpp, 1), "longest": round(longest / mpp, 1)}
-        return replace(self, mpp=mpp, finds=finds, rate=self.peak_rate, **sizes)  # type: ignore[arg-type]
+        return replace(self, mpp=mpp, finds=finds, rate=self.peak_rate, **sizes)
 
     def scale_for(self, scale: float, diameter: float) -> float:
         smallest, largest = self.diameters

@@ -104,7 +104,7 @@ class UNet3d(Plan):
         from eosin.deep.unet3d import train_unet3d
 
         rows = np.flatnonzero(learned | watched).tolist()
-        ready = self._planned([surveys[row] for row in np.flatnonzero(learned)])
+        ready = self._planned([surveys[row] for row in np.flatnonzero(learned).tolist()])
         shapes = np.array([ready._shape(surveys[row].extent) for row in rows])
         if shapes.prod(axis=1).sum() > MAX_HELD_VOXELS:
             raise EosinError(

@@ -46,7 +46,9 @@ def slices(voxels: NDArray[Any], spacing: Matrix, truth: Indices, found: Indices
         extent = np.delete(spacing * voxels.shape, axis)
         height, width = np.maximum(1, extent * SIDE / extent.max()).astype(int).tolist()
         # The head goes at the top.
-        grey, *masks = (a.take(at, axis)[:: -1 if axis else 1] for a in (voxels, truth, found))
+        grey, *masks = (
+            np.asarray(a.take(at, axis))[:: -1 if axis else 1] for a in (voxels, truth, found)
+        )
         grey = cv2.resize(np.nan_to_num(grey.astype(np.float32)), (width, height))
         grey = np.interp(grey, np.quantile(grey, [0.005, 0.995]), [0, 255]).astype(np.uint8)
         rgb = np.dstack([grey] * 3)

@@ -77,8 +77,7 @@ def basins(mask: Mask, depth_logits: Matrix, neck: float) -> Labels:
     pixels = np.flatnonzero(mask)
     levels = (255 / (1 + np.exp(-depth_logits.ravel()[pixels]))).astype(np.uint8)
     order = np.argsort(~levels, kind="stable")
-    labels: Labels = _flood(pixels[order], levels[order], *mask.shape, neck)
-    return labels
+    return _flood(pixels[order], levels[order], len(mask), mask.shape[1], neck)
 
 
 @njit(cache=True, nogil=True)

@@ -6,7 +6,8 @@ from eosin.core.errors import EosinError
 from eosin.core.shapes import Shapes
 from eosin.io.annotations import read_annotations
 from eosin.io.tracing import trace
-from eosin.io.truth import WHERE, find_truths, read_case
+from eosin.io.truth import read_case
+from eosin.io.truth_files import WHERE, find_truths
 
 
 def true_objects(image: Path, mpp: float | None, kind: str) -> Shapes:

@@ -11,7 +11,8 @@ from eosin.core.cohort import Cohort
 from eosin.core.errors import EosinError, count
 from eosin.core.units import ASK_FOR_MPP
 from eosin.io.images import UnreadableImage, reason_of
-from eosin.io.truth import WHERE, Case, find_truths, read_case
+from eosin.io.truth import Case, read_case
+from eosin.io.truth_files import WHERE, find_truths
 from eosin.runtime.parallel import parallel_map
 from eosin.runtime.progress import log, track
 from eosin.segment.base import Segmenter

@@ -26,7 +26,7 @@ def choose_recipe(data: Cohort | PathLike, mpp: float | None, **columns: Any) ->
     # The annotations of a slide label its tiles.
     if not paths or is_slide(paths[0]):
         return "default"
-    from eosin.io.truth import find_truths
+    from eosin.io.truth_files import find_truths
 
     if not any(find_truths(paths)):
         return "default"

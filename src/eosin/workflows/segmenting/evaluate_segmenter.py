@@ -62,7 +62,7 @@ class Scored:
             metrics = score_masks(tallies, groups) | metrics
         typed = [(v.typed, group) for v, group in zip(verdicts, groups, strict=True) if v.typed]
         if any(matches.truth_labels for matches, _ in typed):
-            ranked = score_detections(*zip(*typed, strict=True))  # type: ignore[arg-type]
+            ranked = score_detections(*zip(*typed, strict=True))
             metrics |= {key: ranked[key] for key in ranked if key.startswith(("map", "ap_"))}
             metrics |= score_tallies(tallies, class_metrics, groups)
         units = len(set(groups))

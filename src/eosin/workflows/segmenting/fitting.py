@@ -178,7 +178,7 @@ class _Trainer(Fitter):
 
     def _train(self, learned: Mask, held: Mask, seed: int) -> "_Trial":
         untrained: Finder = self.recipe.role("segmenter")[0]
-        step = sized_for(untrained, [self.stocks[row] for row in np.flatnonzero(learned)])
+        step = sized_for(untrained, [self.stocks[row] for row in np.flatnonzero(learned).tolist()])
         _check_memory(self.cases, step, self.stocks)
         watched, others = self._read(step, held), np.flatnonzero(held).tolist()
         step = step.learn(self._read(step, learned), watched, seed, self.cases.workers)

@@ -11,7 +11,6 @@ import pandas as pd
 
 from eosin.core.arrays import Matrix
 from eosin.core.errors import EosinError, count, some
-from eosin.core.shapes import Shapes
 from eosin.core.units import ASK_FOR_MPP
 from eosin.deep.finder import MOST_CLASSES, Finder
 from eosin.io.truth import Case
@@ -42,8 +41,7 @@ class Stock:
 
     @classmethod
     def of(cls, _: int, case: Case) -> Self:
-        places = case.truth.geometry if isinstance(case.truth, Shapes) else case.truth
-        truth = Objects(case.form, places, case.rgb.shape[:2])
+        truth = Objects(case.form, case.places, case.rgb.shape[:2])
         classes, values = ([] if x is None else list(x) for x in (case.classes, case.values))
         colours = np.empty((0, 3))
         if 0 < len(values) <= MOST_IN_DOUBT:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eosin.core.arrays import Indices, Pixels
-from eosin.core.shapes import Shapes
 from eosin.io.truth import Case
 from eosin.metrics.by_class import tally_objects, tally_pixels
 from eosin.metrics.detection import Matches, detection_rates, match_boxes, match_points
@@ -45,8 +44,7 @@ def truth_of(case: Case, segmenter: Segmenter) -> Objects:
     classes = None
     if spelling and names is not None:
         classes = np.array([spelling.get(name.casefold(), name) for name in names], object)
-    places = case.truth.geometry if isinstance(case.truth, Shapes) else case.truth
-    truth = Objects(case.form, places, case.rgb.shape[:2], classes)
+    truth = Objects(case.form, case.places, case.rgb.shape[:2], classes)
     return truth.as_form(coarser(case.form, segmenter.gives))
 
 
@@ -80,8 +78,8 @@ def judge(model: Model, case: Case, form: Form) -> Verdict:
     typed = match(truth, found)
     counts |= tally_objects(typed, segmenter.classes)
     if form == "masks":
-        maps = (_class_map(objects, segmenter.classes) for objects in (truth, found))
-        counts |= tally_pixels(*maps, segmenter.classes)  # type: ignore[call-arg]
+        true, given = (_class_map(objects, segmenter.classes) for objects in (truth, found))
+        counts |= tally_pixels(true, given, segmenter.classes)
     return Verdict(counts, matches, typed)
 
 

@@ -37,13 +37,8 @@ from eosin.tiling.tissue import Tissue, find_tissue
 from eosin.workflows.common.inputs import as_model
 from eosin.workflows.common.sources import read_source
 from eosin.workflows.segmenting.counting import Counts, tissue_of_image
-from eosin.workflows.segmenting.outlining import (
-    TILE,
-    SlideOutliner,
-    nothing,
-    outline_image,
-    segmenter_of,
-)
+from eosin.workflows.segmenting.outlining import nothing, outline_image, segmenter_of
+from eosin.workflows.segmenting.slide_outliner import TILE, SlideOutliner
 
 WHOLE_PIXELS = 2 * TILE**2
 """At the working scale. A larger image is tiled like a slide, to bound the memory."""
