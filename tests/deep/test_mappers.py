@@ -249,3 +249,15 @@ def test_a_saved_run_states_its_settings_as_json(instances):
     summary = json.loads((instances[0] / "run" / "metrics.json").read_text())
     (step,) = summary["steps"]["segmenter"]
     assert (step["finds"], step["unit"], step["mpp"]) == ("nucleus", "um", 0.5)
+
+
+def test_evaluation_knows_the_training_patients(tmp_path, perfect):
+    data = write_fields(tmp_path / "data", "binary")
+    model = eosin.train(data, tmp_path / "run", recipe="unet", patient=PATIENT).model
+    test = write_fields(tmp_path / "test", "binary", range(30, 34))
+    assert (
+        eosin.evaluate(tmp_path / "run", test, patient=PATIENT).summary["figure"] == "new patients"
+    )
+    assert eosin.evaluate(model, test, patient=PATIENT).summary["figure"] == "per image"
+    again = eosin.evaluate(tmp_path / "run", test, patient=r"_3(\d)")
+    assert again.summary["seen_in_training"] == 4

@@ -15,7 +15,7 @@ from eosin.model.catalog import make_step
 from eosin.segment.objects import Objects
 from eosin.tiling.windows import apply_in_windows
 from eosin.workflows.segmenting.choosing import choose_recipe
-from eosin.workflows.segmenting.inventory import Stock, masks_hold_classes
+from eosin.workflows.segmenting.inventory import Stock, masks_hold_classes, sized_for
 
 
 def logits(planes):
@@ -109,3 +109,13 @@ def test_boxes_outside_their_image_are_named(tmp_path):
     warnings = eosin.evaluate("nuclei", data, mpp=0.5).summary["warnings"]
     assert "patient0_0.csv has 1 object outside its image, left out." in warnings
     assert "patient0_0.csv has 1 rectangle partly outside its image, cut to fit." in warnings
+
+
+@pytest.mark.parametrize(
+    ("mpp", "side", "diameter", "working"),
+    [(0.25, 1000, 24, 0.25), (0.5, 800, 240, 2), (0.5, 9000, 4000, 2), (None, 512, 400, 4)],
+)
+def test_the_working_scale_suits_the_objects_and_keeps_the_texture(mpp, side, diameter, working):
+    step = make_step("segmenter", "unet", {"unit": "um" if mpp else "px"})
+    sized = sized_for(step, [Stock(mpp, (side, side), np.array([diameter]), [], [], None)])
+    assert sized.mpp == working and sized.crop % sized.stride == 0

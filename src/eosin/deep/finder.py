@@ -21,6 +21,8 @@ from eosin.segment.objects import Objects
 
 LARGEST_NUCLEUS_UM = 20
 """As a diameter."""
+COARSEST_MPP = 2.0
+"""However large a region of tissue is, it is known by a texture that is lost beyond this."""
 FRAME_UNITS = 1000
 """The length of a frame's longer side, in the units of its scale."""
 MOST_CLASSES = 64
@@ -138,6 +140,8 @@ class Finder(Plan, Segmenter, ABC):
     def scale_for(self, scale: float, diameter: float) -> float:
         smallest, largest = self.diameters
         wanted = np.clip(scale, diameter / largest, max(diameter / smallest, scale / 2))
+        if self.needs_scale:
+            wanted = min(wanted, max(scale, COARSEST_MPP))
         # In half octaves, so that the images' own scale is kept whenever it nearly suits.
         factor = 2 ** (round(2 * np.log2(wanted / scale)) / 2)
         return round(float(np.clip(scale * factor, *MPP_RANGE)), 4)

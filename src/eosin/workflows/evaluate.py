@@ -74,7 +74,9 @@ def evaluate(
                 f"'{trained.recipe}' finds objects. Leave out --by: it is for classifiers."
             )
         given: dict[str, Any] = {"table": table, "patient": patient, "site": site, "facts": facts}
-        return evaluate_segmenter(trained, data, out, mpp=mpp, workers=workers, **given)
+        return evaluate_segmenter(
+            trained, data, out, mpp=mpp, workers=workers, known=known, **given
+        )
     columns: dict[str, Any] = {"label": label, "patient": patient, "site": site}
     files = read_cohorts(
         data, table, None, None, labelled=not is_annotated(data, trained), **columns

@@ -128,12 +128,19 @@ def evaluate_segmenter(
     workers: int | None = None,
     caveats: Sequence[str] = (),
     facts: Mapping[str, Any] | None = None,
+    known: set[str] | None = None,
     **columns: Any,
 ) -> Result:
-    """`columns` are the `patient` and `site` of `read_cohort`. `facts` join the summary."""
+    """`columns` are the `patient` and `site` of `read_cohort`. `facts` join the summary.
+
+    `known` are the training patients in lower case, or None if they are not known.
+    """
     cohort = read_cohorts(data, table, None, None, labelled=False, **columns)[0]
     cases = Cases.find(cohort, segmenter_of(model), mpp, workers)
-    scored, result = score_segmenter(model, cases)
+    rows = cases.cohort.table
+    shared = rows["path"][rows["patient"].str.casefold().isin(known or ())]
+    is_unsure = known is None and bool(model.classes)
+    scored, result = score_segmenter(model, cases, None if is_unsure else list(shared))
     result.summary.update(facts or {}, warnings=[*caveats, *result.summary["warnings"]])
     if out is not None:
         with staged(Path(out)) as folder:
@@ -142,15 +149,18 @@ def evaluate_segmenter(
 
 
 def score_segmenter(
-    model: Model, cases: Cases, leaked: Sequence[str] = ()
+    model: Model, cases: Cases, leaked: Sequence[str] | None
 ) -> tuple[Scored, Result]:
-    """`leaked` are the paths known to share a patient with, or to copy, a training image."""
+    """`leaked` are the paths known to share a patient with, or to copy, a training image.
+
+    It is None if the training patients are not known.
+    """
     cases = replace(cases, segmenter=segmenter_of(model)).checked()
     cases, verdicts = cases.map("Scoring images", lambda _, case: judge(model, case, cases.form))
     table = cases.cohort.table
     examined = examine(cases.cohort, None, cases.workers)
     scored = Scored(cases, examined.copies, np.arange(len(table)), verdicts, lambda _: model)
-    seen = recognise(model, examined.survey.glances) | table["path"].isin(leaked).to_numpy()
+    seen = recognise(model, examined.survey.glances) | table["path"].isin(leaked or ()).to_numpy()
     warnings, facts = [], {}
     if seen.any():
         warnings.append(
@@ -159,11 +169,12 @@ def score_segmenter(
         )
         if not seen.all():
             facts["without_leaks"] = {"metrics": scored.metrics(~seen)}
+    are_new = cases.cohort.has_patients and leaked is not None and not seen.any()
     result = scored.result(
         model,
         warnings,
         split="test",
-        figure="new patients" if cases.cohort.has_patients and not seen.any() else "per image",
+        figure="new patients" if are_new else "per image",
         seen_in_training=int(seen.sum()),
         **facts,
     )

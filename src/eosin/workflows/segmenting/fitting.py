@@ -31,7 +31,8 @@ HeldOut: TypeAlias = dict[int, tuple[str, Model]]
 
 MAX_TRAINING_PIXELS = 500_000_000
 """At the working scale. All are held in memory, at up to 11 bytes each."""
-TUNING_PIXELS = 40_000_000
+TUNING_VALUES = 120_000_000
+"""Of the held-out images' maps, about one for each pixel and class, that are kept for tuning."""
 SPARED = 0.15
 
 
@@ -182,7 +183,8 @@ class _Trainer(Fitter):
         _check_memory(self.cases, step, self.stocks)
         watched, others = self._read(step, held), np.flatnonzero(held).tolist()
         step = step.learn(self._read(step, learned), watched, seed, self.cases.workers)
-        every = 1 + sum(math.prod(one.truth.shape) for one in watched) // TUNING_PIXELS
+        pixels = sum(math.prod(one.truth.shape) for one in watched)
+        every = 1 + pixels * (2 + len(step.classes)) // TUNING_VALUES
         truths = dict(zip(others[::every], watched[::every], strict=True))
         seen = parallel_map(lambda one: step.look(one.rgb), truths.values(), self.cases.workers)
         return _Trial(step, truths, dict(zip(truths, list(seen), strict=True)), self.cases.workers)

@@ -19,7 +19,8 @@ from eosin.segment.objects import Objects
 
 BINARY = frozenset({"1", "255", "#ffffff"})
 MOST_MASK_CLASSES = 32
-SMALLEST_CROP = 64
+SMALLEST_CROP, SMALLEST_SIDE = 64, 128
+"""Pixels. Images are not shrunk to less than the second, however large their objects."""
 FEW = 3
 """Objects in an image."""
 MOST_IN_DOUBT, COUNTED_SHARE, COLOUR_SHARE = 8, 0.8, 0.25
@@ -118,8 +119,11 @@ def sized_for(step: Finder, stocks: Sequence[Stock]) -> Finder:
         raise EosinError(
             "The patients that are left to train on have no objects. Mark objects in more of them."
         )
-    sized = step.suited(float(np.median(scales)), diameters)
+    scale = float(np.median(scales))
+    side = float(np.median([min(s.shape) * k for s, k in zip(stocks, scales, strict=True)]))
+    sized, coarsest = step.suited(scale, diameters), max(scale, side / SMALLEST_SIDE)
+    if not step.mpp and sized.mpp > coarsest and sized.gives != "points":
+        sized = replace(step, mpp=round(coarsest, 4)).suited(scale, diameters)
     # A crop that is larger than the images would mostly be their mirror images.
-    side = np.median([min(s.shape) * k for s, k in zip(stocks, scales, strict=True)]) / sized.mpp
-    fitting = sized.stride * math.ceil(max(side, SMALLEST_CROP) / sized.stride)
+    fitting = sized.stride * math.ceil(max(side / sized.mpp, SMALLEST_CROP) / sized.stride)
     return replace(sized, crop=sized.crop if step.crop else min(sized.crop, fitting))

@@ -115,6 +115,7 @@ def _validate(
             dict(zip(names, row, strict=True)) for row in final.state["curves"].tolist()
         ]
         changed = list(final.choices)
+    patients = set(cases.cohort.table["patient"]) - {""}
     before, after = start.options, final.options
     return scored, scored.result(
         model,
@@ -123,7 +124,7 @@ def _validate(
         figure=plan.figure,
         folds=len(set(scored.folds)),
         seed=seed,
-        training_images=len(cases.cohort),
+        cohort={"images": len(cases.cohort), "patient_ids": sorted(patients)},
         tuned={key: [before[key], after[key]] for key in changed if before[key] != after[key]},
         **facts,
     )
