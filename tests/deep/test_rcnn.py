@@ -96,7 +96,7 @@ def test_neither_windows_nor_tiles_change_the_boxes(trained, tmp_path, monkeypat
 
     whole = found()
     assert len(whole) > 80
-    monkeypatch.setattr(rcnn, "WINDOW", 256)
+    monkeypatch.setattr(rcnn, "WINDOW", 400)
     np.testing.assert_allclose(found(), whole, atol=0.5)
     monkeypatch.setattr(slide_outliner, "TILE", 200)
     monkeypatch.setattr(slide_outliner, "MARGINS_PER_TILE", 4)

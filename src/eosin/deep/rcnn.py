@@ -30,6 +30,8 @@ SAME_OBJECT = 0.7
 OUTSIDE = (124, 116, 104)
 """The colour beyond an image's edges. A mirror would double the objects there."""
 WINDOW, CONTEXT_STRIDES, BOXES_AT_ONCE = 2048, 4, 256
+WINDOW_MARGIN = 8
+"""In strides: all that a position of a ResNet-18 sees."""
 HEADS = ("box_head", "mask_head")
 CALIBRATION_CROPS = 24
 
@@ -183,7 +185,7 @@ class FasterRCNN(Finder):
         features = np.empty((*cells, self.width), np.float32)
         anchored = np.empty((*cells, len(RATIOS) * len(self.anchors), 5), np.float32)
         unit = self.stride // CELL
-        for window, core in windows(cells, WINDOW // CELL, CONTEXT_STRIDES * unit, unit):
+        for window, core in windows(cells, WINDOW // CELL, WINDOW_MARGIN * unit, unit):
             pixels = padded[tuple(slice(CELL * span.start, CELL * span.stop) for span in window)]
             maps = np.moveaxis(trunk(np.ascontiguousarray(pixels)[None])[0], 0, 2)
             pairs = zip(window, core, strict=True)
