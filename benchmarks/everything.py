@@ -60,7 +60,7 @@ def first_screen(link):
         connection.request("GET", link.path + path)
         response = connection.getresponse()
         if response.status != 200:
-            sys.exit(f"{path}: {response.status} {response.read()}")
+            raise ChildProcessError(f"{path}: {response.status} {response.read()}")
         return response.read()
 
     get("")
@@ -214,32 +214,53 @@ def cells(row, inputs, interpreters):
     return [*own, name.split(",")[0], figures(peer.wall, peer), ratios]
 
 
-def main(given, work):
+def model_rows(run):
+    """For a trained model, such as a segmenter, that takes images and slides."""
+    name, file = run.name, str(run)
+    return [
+        Row(name, ["predict", file, "{fields}"], SCALE),
+        Row(f"{name}-slide", ["predict", file, SLIDE]),
+    ]
+
+
+def main(given, rows, work):
+    """Whether every row ran."""
+
     def show(line):
         print(f"| {' | '.join(line)} |", flush=True)
 
     measure(*eosin_command("fetch", "resnet18"))
-    small, large = (Inputs(work, given.scale * factor) for factor in (1, GROWTH))
+    sizes = [Inputs(work, given.scale * factor) for factor in (1, GROWTH)]
     heads = ["Job", "Input", "Command", "Python", "Fastest peer", "Its command", "Times faster"]
     print("Wall s / CPU s / peak MB. Times faster: as a command / as a call.\n")
     show(heads)
     show(["---"] * len(heads))
-    for row, inputs in product(ROWS, (small, large)):
-        if not given.only or row.name in given.only:
-            skip = row.slow_peers and not given.slow_peers
-            show(cells(row, inputs, {} if skip else vars(given)))
+    is_whole = True
+    for row, inputs in product(rows, sizes):
+        try:
+            show(cells(row, inputs, {} if row.slow_peers and not given.slow_peers else vars(given)))
+        except ChildProcessError as error:
+            print(error, file=sys.stderr)
+            is_whole = False
+    return is_whole
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", metavar="NAME", choices=[row.name for row in ROWS])
+    names = ", ".join(row.name for row in ROWS)
+    parser.add_argument("--only", nargs="+", default=[], metavar="NAME", help=f"Of: {names}.")
     parser.add_argument("--scale", type=float, default=1, help="Multiply every size by this.")
     parser.add_argument("--work", type=Path, help="Keep the inputs here, for the next time.")
     parser.add_argument(
-        "--slow-peers", action="store_true", help="Also time those that take minutes."
+        "--run", nargs="+", default=[], type=Path, help="Add rows RUN and RUN-slide for its model."
     )
+    parser.add_argument("--slow-peers", action="store_true", help="Also those that take minutes.")
     for option, needs in PEERS.items():
         parser.add_argument(f"--{option}", metavar="PYTHON", help=f"It has {needs}.")
     arguments = parser.parse_args()
+    every = ROWS + [row for run in arguments.run for row in model_rows(run.absolute())]
+    if unknown := set(arguments.only) - {row.name for row in every}:
+        parser.error(f"no row is named {', '.join(sorted(unknown))}")
+    chosen = [row for row in every if row.name in arguments.only or not arguments.only]
     with tempfile.TemporaryDirectory() as scratch:
-        main(arguments, (arguments.work or Path(scratch)).absolute())
+        sys.exit(not main(arguments, chosen, (arguments.work or Path(scratch)).absolute()))

@@ -61,7 +61,7 @@ def measure(*command, cache=None, client=None):
         end = served or time.monotonic()
         if status:
             errors.seek(0)
-            sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.read()}")
+            raise ChildProcessError(f"{' '.join(map(str, command))} failed:\n{errors.read()}")
     marks = [float(line.removeprefix(MARK)) for line in lines if line.startswith(MARK)]
     return Cost(
         wall=end - start,
