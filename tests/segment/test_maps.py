@@ -119,3 +119,13 @@ def test_the_working_scale_suits_the_objects_and_keeps_the_texture(mpp, side, di
     step = make_step("segmenter", "unet", {"unit": "um" if mpp else "px"})
     sized = sized_for(step, [Stock(mpp, (side, side), np.array([diameter]), [], [], None)])
     assert sized.mpp == working and sized.crop % sized.stride == 0
+
+
+def test_a_sliver_joins_its_region_and_a_class_of_small_objects_stays():
+    classes = np.zeros((60, 60), int)
+    classes[5:45, 5:45], classes[5, 10:12], classes[50:56, 50:56] = 1, 2, 2
+    seen = np.stack([classes > 0, classes == 1, classes == 2]).astype(np.float32) * 8 - 4
+    options = {"classes": ["big", "small"], "diameter": 45, "smallest": 7}
+    found = make_step("segmenter", "unet", options).decide(seen)
+    assert list(found.classes) == ["big", "small"]
+    assert np.bincount(found.mask().ravel())[1:].tolist() == [1600, 36]

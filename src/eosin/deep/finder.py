@@ -71,6 +71,8 @@ class Finder(Plan, Segmenter, ABC):
     """Of a typical object, in pixels at the working scale. Training measures it."""
     longest: float = 0.0
     """The same of the largest, strays apart."""
+    smallest: float = 0.0
+    """The same of a typical one in the class of the smallest."""
     crop: int = 0
     """The side of the squares that it learns from. With 0, one that suits the objects."""
     jitter: float = 0.3
@@ -96,7 +98,9 @@ class Finder(Plan, Segmenter, ABC):
         self.require(0 <= self.jitter < 1, "jitter must be from 0 to below 1")
         self.require(0 < self.threshold < 1, "threshold must be between 0 and 1")
         self.require(len(self.classes) <= MOST_CLASSES, f"there are over {MOST_CLASSES} classes")
-        self.require(0 <= min(self.diameter, self.longest) <= 1e6, "a size is out of range")
+        self.require(
+            0 <= min(self.diameter, self.longest, self.smallest) <= 1e6, "a size is out of range"
+        )
         # The held-out patients give the reported figure, so they must not choose an epoch.
         self.require(not self.patience, "patience must be 0")
 

@@ -11,7 +11,7 @@ from eosin.core.arrays import Labels, Matrix, Pixels
 from eosin.deep.finder import WEIGHTS, Finder, Marked
 from eosin.runtime.inference import Run, network_of
 from eosin.segment import maps
-from eosin.segment.labels import areas, components, fill_holes, tidy
+from eosin.segment.labels import areas, components, fill_holes
 from eosin.segment.objects import Form, Objects
 from eosin.tiling.windows import apply_in_windows
 
@@ -20,6 +20,8 @@ SMALL_OBJECT = 40
 """Pixels across. Smaller objects gain nothing from the encoder's last stage."""
 CONTEXT_STRIDES = 4
 CALIBRATION_CROPS = 24
+SLIVER = 0.1
+"""As a share of a typical area. A smaller piece of one class takes the class that it touches."""
 THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7)
 CELL_MPP, CELL_PIXELS = 0.5, 14.0
 """Points have no size, so they are taken to be cells."""
@@ -96,7 +98,7 @@ class Regions(Mapper):
     def choices(self) -> Mapping[str, Sequence[Any]]:
         return {
             "threshold": THRESHOLDS,
-            "least_share": (0, 0.02, 0.05, 0.1, 0.2),
+            "least_share": (0.02, 0.05, 0.1, 0.2),
             "sure": (0.0, 0.7, 0.8, 0.9),
         }
 
@@ -106,7 +108,9 @@ class Regions(Mapper):
 
     @property
     def _least_area(self) -> float:
-        return self.least_share * np.pi * self.diameter**2 / 4
+        # Dice would not notice if a whole class of small objects were dropped.
+        across = self.diameter if self.parts_objects else self.smallest or self.diameter
+        return self.least_share * np.pi * across**2 / 4
 
     def targets(self, truth: Objects) -> tuple[Pixels, Pixels]:
         planes = np.zeros((*truth.shape, 3), np.uint8)
@@ -123,7 +127,8 @@ class Regions(Mapper):
     def _labels(self, seen: Matrix, mask: Any) -> Labels:
         if not self.classes:
             return components(mask)
-        return tidy(mask * (1 + seen[1:].argmax(axis=0)), 0)
+        sliver = SLIVER * np.pi * (self.smallest or self.diameter) ** 2 / 4
+        return maps.pieces_of(mask * (1 + seen[1:].argmax(axis=0)), sliver)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from eosin.core.arrays import Indices, Labels, Mask, Matrix, Pixels
-from eosin.segment.labels import depth, nearest
+from eosin.segment.labels import areas, components, depth, nearest, tidy
 
 DEEPEST = 10.0
 """Pixels. Depth stops here, so a large object has one summit whatever its shape."""
@@ -66,6 +66,16 @@ def summits(maps: Matrix, threshold: float, apart: int) -> tuple[Matrix, Matrix]
     values = maps[:, rows, columns].T.astype(float)
     values[:, 0] = 1 / (1 + np.exp(-height[rows, columns]))
     return np.column_stack([columns, rows]) + 0.5, values
+
+
+def pieces_of(classes: Indices, sliver: float) -> Labels:
+    """Each connected piece of a class, once those under `sliver` pixels have joined a neighbour."""
+    pieces, whole = tidy(classes, 0), components(classes > 0)
+    is_large = (areas(pieces) >= sliver)[pieces] & (pieces > 0)
+    if is_large.any():
+        near = nearest((classes * is_large).astype(np.int32))[0]
+        classes = np.where(np.isin(whole, whole[is_large]), near, classes)
+    return tidy(classes, 0)
 
 
 def basins(mask: Mask, depth_logits: Matrix, neck: float) -> Labels:

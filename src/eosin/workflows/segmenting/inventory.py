@@ -50,6 +50,10 @@ class Stock:
             colours = np.column_stack([means(truth.mask(), p)[1:] - p.mean() for p in planes])
         return cls(case.mpp, truth.shape, truth.diameters(), classes, values, colours)
 
+    def names(self, masks: str) -> list[str]:
+        """Each object's class, given what the values in masks stand for. Empty if none has one."""
+        return self.values if masks == "classes" and self.values else self.classes
+
 
 def masks_hold_classes(stocks: Sequence[Stock]) -> bool:
     """Whether a value in the masks is a class, and not the number of an object."""
@@ -96,11 +100,7 @@ def read_as(step: Finder, stocks: Sequence[Stock], paths: Sequence[str]) -> Find
     masks = step.masks
     if masks == "auto":
         masks = "classes" if masks_hold_classes(stocks) else "objects"
-    names = Counter(
-        name
-        for stock in stocks
-        for name in (stock.values if masks == "classes" and stock.values else stock.classes)
-    )
+    names = Counter(name for stock in stocks for name in stock.names(masks))
     # Of spellings that differ only in case, the commonest.
     classes = {name.casefold(): name for name, _ in reversed(names.most_common()) if name}
     if len(classes) > MOST_CLASSES:
@@ -126,4 +126,7 @@ def sized_for(step: Finder, stocks: Sequence[Stock]) -> Finder:
         sized = replace(step, mpp=round(coarsest, 4)).suited(scale, diameters)
     # A crop that is larger than the images would mostly be their mirror images.
     fitting = sized.stride * math.ceil(max(side / sized.mpp, SMALLEST_CROP) / sized.stride)
-    return replace(sized, crop=sized.crop if step.crop else min(sized.crop, fitting))
+    names = [name for s in stocks for name in s.names(step.masks) or [""] * len(s.diameters)]
+    smallest = pd.Series(diameters).groupby(np.array(names)).median().min() / sized.mpp
+    crop = sized.crop if step.crop else min(sized.crop, fitting)
+    return replace(sized, crop=crop, smallest=round(float(smallest), 1))
