@@ -1,24 +1,28 @@
 """Use an installed Eosin as a user would: the main job, a slide, the viewer, and each extra.
 
-Run it with the environment's own Python. It works in a temporary folder, far from the source.
+Run it with the environment's own Python, and name the extras that it has. It works in a
+temporary folder, far from the source.
 """
 
 import csv
 import json
 import re
-import signal
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
+import numpy as np
+
 import eosin
 from eosin.runtime.extras import EXTRAS, has_extra
 from eosin.workflows.demo import draw_cohort, draw_slide
 
 COMMAND = Path(sys.executable).with_name("eosin")
-SOURCE = Path(__file__).resolve().parents[1] / "src"
+ROOT = Path(__file__).resolve().parents[1]
+STORED = ROOT / "tests/stored"
 
 
 def run(folder: Path, line: str, status: int = 0) -> str:
@@ -56,7 +60,7 @@ def check_viewer(folder: Path) -> None:
             assert json.loads(get("api/cases"))["total"] == 1
             assert get("api/cases/0/tiles/0/1/1").startswith(b"\xff\xd8")
         finally:
-            viewer.send_signal(signal.SIGINT)
+            viewer.terminate()  # A job in the background ignores Ctrl-C.
 
 
 def check_extras(folder: Path, extras: list[str]) -> None:
@@ -77,10 +81,25 @@ def check_extras(folder: Path, extras: list[str]) -> None:
                 scheduler=cluster.scheduler_address,
             )
         assert list(found["status"]) == ["ok"]
+    if "search" in extras:
+        from eosin.workflows.retrieval.index import Lists, build_lists
+
+        vectors = np.eye(16, dtype=np.float32)
+        index = Lists(build_lists(vectors, [vectors], 2))
+        assert list(index.nearest(vectors[3:4], 1, np.ones(16, bool), 16)) == [3]
+    shutil.copy(STORED / "0.2.0/unet3d.eosin", folder)
+    shutil.copy(STORED / "images/scan.nii.gz", folder)
+    outline_scan = "predict unet3d.eosin scan.nii.gz -o scanned"
+    if "volumes" in extras:
+        run(folder, outline_scan)
+    else:
+        assert "[volumes]" in run(folder, outline_scan, status=2)
 
 
 if __name__ == "__main__":
-    assert SOURCE not in Path(eosin.__file__).resolve().parents, "This is the checkout's Eosin."
+    assert ROOT / "src" not in Path(eosin.__file__).resolve().parents, (
+        "This is the checkout's Eosin."
+    )
     with tempfile.TemporaryDirectory() as temporary:
         check_main_job(Path(temporary))
         check_viewer(Path(temporary))

@@ -1,6 +1,6 @@
 """Add this version's stored files, from drawn images and untrained networks.
 
-    python tests/stored/make.py NAME...
+    PYTHONPATH=tests python tests/stored/make.py NAME...
 
 Each NAME is a key of `RECIPES`, 'run' or 'catalog'. The files go in a folder named for the version
 of Eosin that is installed. Nothing is ever replaced: a stored file that fails is a fault in Eosin.
@@ -14,8 +14,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from answers import IMAGES, MPP, answers
+import pandas as pd
+import volume_files
 from safetensors.numpy import save_file
+from stored.answers import IMAGES, MPP, answers
 
 import eosin
 from eosin.core.synthetic import KINDS, draw_tissue
@@ -44,6 +46,12 @@ def counted(classifier, **roles):
 
 def pooled(pooling):
     return "mil", RESNET | FLOAT | {"pooling": pooling, "tiling.size": SIDE // 2}
+
+
+def network(recipe, **options):
+    small = {"source": "./untrained-timm", "scratch": True, "precision": "float32", "crop": 64}
+    quick = {"epochs": 8, "rate": 0.01, "jitter": 0.05}
+    return recipe, {f"segmenter.{key}": value for key, value in (small | quick | options).items()}
 
 
 RECIPES = {
@@ -87,7 +95,19 @@ RECIPES = {
     "finetune": ("finetune", TUNED | FLOAT),
     "nuclei": ("nuclei", {}),
     "pixel-classifier": ("pixel-classifier", {}),
+    **{name: network(name) for name in ("unet", "fcn", "unet-instances", "points")},
+    **{name: network(name, width=16, batch=4) for name in ("faster-rcnn", "mask-rcnn")},
+    "unet3d": ("unet3d", volume_files.TINY),
 }
+DATA = {
+    "two-classes": ["two-classes"],
+    "outlined": ["nuclei", "pixel-classifier", "fcn"],
+    "typed": ["unet-instances", "faster-rcnn", "mask-rcnn"],
+    "regions": ["unet"],
+    "dotted": ["points"],
+    "scans": ["unet3d"],
+}
+"""The recipes that each folder trains. The rest take the cohort."""
 
 
 def write_png(path, rgb):
@@ -119,6 +139,7 @@ def draw_images():
         rgb = draw_tissue(KINDS[number % len(KINDS)], SIDE, 10 + number, number + 1)
         write_png(IMAGES / f"new/{number}.png", rgb)
     write_png(IMAGES / "field.png", draw_field(99)[0])
+    volume_files.write_nifti(volume_files.draw_scan(99)[0], IMAGES / "scan.nii.gz")
 
 
 def write_untrained_resnet(path):
@@ -139,15 +160,36 @@ def write_untrained_resnet(path):
     save_file(weights, path)
 
 
-def lay_out_inputs():
-    import torch
-    import transformers
-
+def lay_out_data():
     shutil.copytree(IMAGES / "cohort", "cohort")
     shutil.copytree("cohort", "two-classes", ignore=shutil.ignore_patterns("stroma"))
     for seed in range(6):
-        for folder, picture in zip(("images", "masks"), draw_field(seed), strict=False):
-            write_png(Path(f"outlined/{folder}/{seed}.png"), picture)
+        rgb, mask, types = draw_field(seed)
+        pictures = {f"{name}/images": rgb for name in ("outlined", "typed", "regions", "dotted")}
+        pictures |= dict.fromkeys(["outlined/masks", "typed/masks"], mask)
+        pictures |= dict.fromkeys(["typed/types", "regions/masks"], types)
+        for folder, picture in pictures.items():
+            write_png(Path(f"{folder}/{seed}.png"), picture)
+        y, x = np.transpose([np.argwhere(mask == n).mean(0) for n in np.unique(mask)[1:]]) + 0.5
+        labels = np.array(["", "dark", "pale"])[types[y.astype(int), x.astype(int)]]
+        Path("dotted/points").mkdir(exist_ok=True)
+        points = pd.DataFrame({"x": x, "y": y, "label": labels})
+        points.to_csv(f"dotted/points/{seed}.csv", index=False)
+    volume_files.draw_scans(Path("scans"), range(10))
+
+
+def lay_out_networks():
+    """Narrow ones, since a model file holds its weights."""
+    import torch
+    import transformers
+
+    from eosin.deep import unet
+
+    unet.WIDTHS.update(dict.fromkeys(unet.WIDTHS, 16))
+    narrow = {"channels": [8, 16, 8, 16], "stem_width": 8}
+    config = {"architecture": "test_resnet", "model_args": narrow, "pretrained_cfg": {}}
+    Path("untrained-timm").mkdir()
+    Path("untrained-timm/config.json").write_text(json.dumps(config))
     write_untrained_resnet("untrained.safetensors")
     torch.manual_seed(0)
     networks = {
@@ -177,8 +219,10 @@ def make(name, folder):
         model = eosin.load(run)
     else:
         recipe = eosin.load_recipe(*RECIPES[name])
-        data = "outlined" if recipe.segments else name if Path(name).is_dir() else "cohort"
-        trained = eosin.train(data, recipe=recipe, mpp=MPP, folds=2, workers=1).model
+        data = next((key for key, names in DATA.items() if name in names), "cohort")
+        # With no number of folds, a segmenter's network is trained once.
+        options = {} if data == "scans" else {"mpp": MPP, "folds": None if recipe.segments else 2}
+        trained = eosin.train(data, recipe=recipe, workers=1, **options).model
         eosin.save(trained, folder / f"{name}.eosin")
         model = eosin.load(folder / f"{name}.eosin")
     answers(model).to_csv(folder / f"{name}.csv", index=False, float_format="%.6g")
@@ -192,7 +236,8 @@ if __name__ == "__main__":
     WORK.mkdir()
     try:
         with contextlib.chdir(WORK):
-            lay_out_inputs()
+            lay_out_data()
+            lay_out_networks()
             for name in sys.argv[1:]:
                 if not any(stored.glob(f"{name}.*")):
                     make(name, stored)

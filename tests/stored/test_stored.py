@@ -14,6 +14,7 @@ from stored.answers import IMAGES, MPP, answers
 
 import eosin
 from eosin.model import catalog
+from eosin.runtime.extras import has_extra
 from eosin.viewer.app import make_app
 from eosin.viewer.folder import read_folder
 from eosin.viewer.state import State
@@ -49,19 +50,25 @@ def assert_same_classes(found, expected, tolerance):
 
 
 def assert_same_objects(found, expected):
+    # A speck of a few pixels, or which of two pixels is a peak, can turn on the last bit.
+    found, expected = (table.query("not 0 < area < 20") for table in (found, expected))
     assert len(found) == len(expected) > 0
     apart = np.linalg.norm(expected[["x", "y"]].values[:, None] - found[["x", "y"]].values, axis=2)
     matched = found.iloc[apart.argmin(axis=1)]
-    assert apart.min(axis=1).max() < 0.5
+    assert apart.min(axis=1).max() < 1.5
     assert list(matched["label"]) == list(expected["label"])
     np.testing.assert_allclose(matched["area"], expected["area"], rtol=0.05)
 
 
 @each(MODELS + RUNS)
-def test_it_gives_the_stored_answers(path):
+def test_it_gives_the_stored_answers(path, lacking):
     model = eosin.load(path)
     expected = pd.read_csv(path.with_suffix(".csv"), dtype={"label": str})
-    if model.segments:
+    if model.recipe == "unet3d":
+        if not has_extra("volumes"):
+            lacking("the 'volumes' extra is not installed")
+        pd.testing.assert_frame_equal(answers(model), expected, check_dtype=False, rtol=0.02)
+    elif model.segments:
         assert_same_objects(answers(model), expected)
     else:
         assert_same_classes(answers(model), expected, ROUGHER.get(path.stem, PROBABILITY))
@@ -86,6 +93,19 @@ def test_every_released_step_still_takes_its_options(path):
     for role, name, options in map(json.loads, path.read_text().splitlines()):
         made = json.loads(json.dumps(catalog.make_step(role, name, options).options))
         assert options.items() <= made.items()
+
+
+def test_every_kind_of_step_that_learns_is_in_a_stored_model():
+    manifests = (json.loads(zipfile.Path(path, "manifest.json").read_bytes()) for path in MODELS)
+    stored = {
+        catalog.find(role, step["name"]).where
+        for manifest in manifests
+        for role, steps in manifest["steps"].items()
+        for step in steps
+    }
+    # The other segmenters are only their options, which the test above covers.
+    needed = {row.where for row in catalog.rows() if row.role != "segmenter" or row.extra}
+    assert not needed - stored, "Add a recipe to tests/stored/make.py, and run it."
 
 
 @each(RUNS)
