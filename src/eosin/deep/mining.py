@@ -14,7 +14,7 @@ from eosin.deep.task import Task
 from eosin.runtime.progress import log, track
 from eosin.segment.objects import Objects, filled
 
-MOST_PER_IMAGE = 50
+MOST_PER_IMAGE, SEARCHED_PIXELS = 50, 150_000_000
 
 
 def train_with_mining(
@@ -29,7 +29,9 @@ def train_with_mining(
     if not crops.are_rare or step.epochs < 2:
         return loop.train(make_task(crops), step, seed, workers)
     first = loop.train(make_task(crops), replace(step, epochs=step.epochs // 2), seed, workers)
-    numbered = track(enumerate(crops.examples), "Looking for false finds", len(crops.examples))
+    every = 1 + int(crops.sizes.prod(axis=1).sum()) // SEARCHED_PIXELS
+    searched = list(enumerate(crops.examples))[::every]
+    numbered = track(searched, "Looking for false finds", len(searched))
     mistakes = np.vstack([_mistakes(at, one.truth, find(one.rgb)) for at, one in numbered])
     log.info("Objects are rare, so training goes on with %s.", count(len(mistakes), "false find"))
     task = make_task(Crops(step, crops.examples, mistakes))

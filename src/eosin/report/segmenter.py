@@ -108,14 +108,14 @@ def segmenter_report(
         ],
         curves=detection_plots(curve) if summary["true_objects"] and len(curve) else (),
         ranking=ranking(summary),
-        learning=loss_curves(trained["learning"]) if "learning" in trained else (),
+        learning=_loss_curves(trained["learning"]) if "learning" in trained else (),
         images=table.sort_values(ranking(summary), kind="stable")[:MOST_IMAGES],
         method=named_steps(steps),
         resamples=RESAMPLES,
     )
 
 
-def loss_curves(epochs: Sequence[Mapping[str, float]]) -> tuple[str]:
+def _loss_curves(epochs: Sequence[Mapping[str, float]]) -> tuple[str]:
     from eosin.report.learning import loss_plot
 
     return (loss_plot([epochs]),)
