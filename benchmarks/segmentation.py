@@ -51,7 +51,7 @@ def speed(data, run):
     """Megapixels a second, the best of a few rounds in turn. PyTorch gets its best arrangement."""
     import torch
 
-    from eosin.deep.map_training import build_network
+    from eosin.deep.objects.map_training import build_network
 
     (step,) = eosin.load(run).role("segmenter")
     source = sorted((data / run.name / "test").rglob("*.jpg"))[:IMAGES]

@@ -15,8 +15,8 @@ from PIL import Image
 import eosin
 from eosin.core.errors import EosinError
 from eosin.core.shapes import Shapes
-from eosin.deep import mappers
-from eosin.deep.finder import Marked
+from eosin.deep.objects import mappers
+from eosin.deep.objects.finder import Marked
 from eosin.io.masks import paint, write_mask
 from eosin.io.slide import open_slide
 from eosin.metrics.segmentation import aji, dice
@@ -222,8 +222,8 @@ def test_the_wrong_kind_of_truth_names_the_right_recipe(tmp_path):
 def test_rare_objects_get_a_second_round_on_the_false_finds(monkeypatch):
     import shapely
 
-    from eosin.deep import mining
-    from eosin.deep.crops import Crops
+    from eosin.deep.objects import mining
+    from eosin.deep.objects.crops import Crops
 
     step = make_step("segmenter", "points", {"crop": 32, "epochs": 4})
     true, false = shapely.points([[20.5, 20.5]]), shapely.points([[400.5, 300.5]])

@@ -10,8 +10,8 @@ from PIL import Image
 
 import eosin
 from eosin.core.errors import EosinError
-from eosin.deep import boxes, rcnn
-from eosin.deep.finder import LEAST_SCORE, Marked
+from eosin.deep.objects import boxes, rcnn
+from eosin.deep.objects.finder import LEAST_SCORE, Marked
 from eosin.model.catalog import make_step
 from eosin.segment.objects import Objects
 from eosin.workflows.segmenting import objects, slide_outliner
@@ -56,7 +56,7 @@ def sized(name, examples, **options):
 @pytest.fixture(scope="module", autouse=True)
 def _few_crops_are_watched(torch):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("eosin.deep.rcnn_training.WATCHED_CROPS", 4)
+        patch.setattr("eosin.deep.objects.rcnn_training.WATCHED_CROPS", 4)
         yield
 
 
@@ -108,7 +108,7 @@ def test_mask_rcnn_learns_and_its_graphs_give_what_torchvision_does(torch, monke
     from torchvision.models.detection.roi_heads import paste_masks_in_image
     from torchvision.ops import nms
 
-    from eosin.deep import rcnn_training
+    from eosin.deep.objects import rcnn_training
 
     examples, networks = [draw(seed) for seed in range(8)], []
     train = rcnn_training.train_rcnn
@@ -139,7 +139,7 @@ def test_mask_rcnn_learns_and_its_graphs_give_what_torchvision_does(torch, monke
 
 
 def test_rare_objects_get_a_second_round_on_the_false_finds(monkeypatch):
-    from eosin.deep import mining, rcnn_training
+    from eosin.deep.objects import mining, rcnn_training
 
     rgb, truth = draw(2, (42, 42))
     wide = np.full((256, 256, 3), (235, 180, 215), np.uint8)
@@ -159,8 +159,8 @@ def test_rare_objects_get_a_second_round_on_the_false_finds(monkeypatch):
 
 @pytest.mark.parametrize("form", ["boxes", "masks"])
 def test_crops_keep_boxes_on_their_objects(form):
-    from eosin.deep.crops import Crops
-    from eosin.deep.rcnn_training import Targets
+    from eosin.deep.objects.crops import Crops
+    from eosin.deep.objects.rcnn_training import Targets
 
     rgb, truth = draw(3, (126, 168))
     examples = [Marked(rgb, truth.as_form(form))]

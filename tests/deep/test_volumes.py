@@ -11,8 +11,8 @@ from volume_files import RADII, TINY, draw_scan, draw_scans, write_nifti, write_
 
 import eosin
 from eosin import EosinError
-from eosin.deep import unet3d
-from eosin.deep.volumetric import Survey, UNet3d
+from eosin.deep.volumes import training as unet3d
+from eosin.deep.volumes.step import Survey, UNet3d
 from eosin.io.volume_files import find_mask, find_volumes, holds_volumes
 from eosin.io.volumes import read_volume
 from eosin.viewer.folder import read_folder
@@ -120,7 +120,7 @@ def test_a_volume_of_many_windows_has_no_seams(trained, tmp_path, monkeypatch):
     long = sitk.Tile([draw_scan(seed)[0] for seed in range(8)], (8, 1, 1))
     volume, step = read_volume(write_nifti(long, tmp_path / "a.nii")), trained[1].model
     pieced = step.role("segmenter")[0].segment(volume)
-    monkeypatch.setattr("eosin.deep.volumetric.WINDOW", 1000)
+    monkeypatch.setattr("eosin.deep.volumes.step.WINDOW", 1000)
     assert pieced.any() and (pieced != step.role("segmenter")[0].segment(volume)).mean() < 1e-4
 
 
@@ -151,6 +151,11 @@ def test_folds_keep_patients_apart_and_the_final_network_learns_all(fits, tmp_pa
     held_out = pd.read_csv(tmp_path / "run" / "validation.csv")
     assert len(held_out) == 6 and held_out.groupby("patient")["fold"].nunique().max() == 1
     assert list(result.predictions["flags"]) == ["seen in training", ""]
+
+
+def test_the_coarsest_map_of_a_patch_is_three_deep(fits, tmp_path):
+    eosin.train(draw_scans(tmp_path, range(5)), settings={"segmenter.patch": 16})
+    assert list(fits[0][-1]) == [24, 16, 16]
 
 
 def test_dicom_headers_name_the_patients(fits, tmp_path):

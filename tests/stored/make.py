@@ -183,7 +183,7 @@ def lay_out_networks():
     import torch
     import transformers
 
-    from eosin.deep import unet
+    from eosin.deep.objects import unet
 
     unet.WIDTHS.update(dict.fromkeys(unet.WIDTHS, 16))
     narrow = {"channels": [8, 16, 8, 16], "stem_width": 8}

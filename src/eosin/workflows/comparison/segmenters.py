@@ -13,7 +13,7 @@ from eosin.core.arrays import Indices, PathLike
 from eosin.core.cohort import Cohort
 from eosin.core.errors import EosinError, did_you_mean
 from eosin.core.shapes import Shapes
-from eosin.deep.finder import Finder
+from eosin.deep.objects.finder import Finder
 from eosin.io.cohort import read_cohorts
 from eosin.io.truth import Case
 from eosin.metrics.detection import detection_rates, score_tallies

@@ -12,7 +12,7 @@ import numpy as np
 from eosin.core.arrays import Indices, Mask
 from eosin.core.errors import EosinError, count, some
 from eosin.core.units import zoom
-from eosin.deep.finder import Finder, Marked, pooled
+from eosin.deep.objects.finder import Finder, Marked, pooled
 from eosin.learn.folds import deal
 from eosin.metrics.segmentation import agreement
 from eosin.model.model import Model

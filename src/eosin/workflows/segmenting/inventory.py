@@ -12,7 +12,7 @@ import pandas as pd
 from eosin.core.arrays import Matrix
 from eosin.core.errors import EosinError, count, some
 from eosin.core.units import ASK_FOR_MPP
-from eosin.deep.finder import MOST_CLASSES, Finder
+from eosin.deep.objects.finder import MOST_CLASSES, Finder
 from eosin.io.truth import Case
 from eosin.segment.labels import means
 from eosin.segment.objects import Objects

@@ -12,7 +12,7 @@ import pandas as pd
 from eosin.core.arrays import PathLike
 from eosin.core.errors import EosinError
 from eosin.core.prediction import DECLINED, OK
-from eosin.deep.volumetric import AT_ONCE, UNet3d
+from eosin.deep.volumes.step import AT_ONCE, UNet3d
 from eosin.io.files import RESULT_MARK
 from eosin.io.layout import PREDICTIONS_FILE
 from eosin.io.ledger import Row

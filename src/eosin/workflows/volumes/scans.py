@@ -9,7 +9,7 @@ import pandas as pd
 from eosin.core.arrays import Indices, PathLike
 from eosin.core.cohort import Cohort
 from eosin.core.errors import EosinError, count
-from eosin.deep.volumetric import AT_ONCE, Classes, Survey
+from eosin.deep.volumes.step import AT_ONCE, Classes, Survey
 from eosin.io.cohort import read_cohorts
 from eosin.io.images import reason_of
 from eosin.io.volume_files import WHERE, find_mask, find_volumes

@@ -11,7 +11,7 @@ from eosin.core.arrays import Indices, PathLike
 from eosin.core.cohort import Cohort
 from eosin.core.errors import count, some
 from eosin.core.prediction import OK, SEPARATOR
-from eosin.deep.volumetric import AT_ONCE, UNet3d
+from eosin.deep.volumes.step import AT_ONCE, UNet3d
 from eosin.io.outputs import staged
 from eosin.metrics.detection import ratio, score_tallies
 from eosin.metrics.intervals import Estimate, allow_for_luck

@@ -11,7 +11,7 @@ import pandas as pd
 from eosin.core.arrays import Mask, PathLike
 from eosin.core.cohort import Cohort
 from eosin.core.errors import EosinError
-from eosin.deep.volumetric import UNet3d
+from eosin.deep.volumes.step import UNet3d
 from eosin.io.layout import MODEL_FILE, RUN_FILES, VALIDATION_FILE
 from eosin.io.outputs import check_output
 from eosin.io.tables import write_table

@@ -9,7 +9,7 @@ import shapely
 from eosin.core.arrays import Matrix, Pixels
 from eosin.core.errors import count
 from eosin.deep import loop
-from eosin.deep.crops import Crops
+from eosin.deep.objects.crops import Crops
 from eosin.deep.task import Task
 from eosin.runtime.progress import log, track
 from eosin.segment.objects import Objects, filled

@@ -19,6 +19,8 @@ from eosin.tiling.windows import apply_in_windows
 
 Classes: TypeAlias = NDArray[np.uint8]
 
+FEWEST_STRIDES = (3, 2, 2)
+"""In a patch. In bfloat16 on a CPU, torch gives random gradients for a map that is two deep."""
 STRIDE, WINDOW, MARGIN = 8, 144, 24
 USUAL_VOXELS = 128**3
 """Unless it is given, the spacing is coarsened until the median volume has no more than this."""
@@ -101,7 +103,7 @@ class UNet3d(Plan):
         workers: int | None,
     ) -> tuple[Self, Matrix]:
         """The trained step, and its learning curves, which are all that `watched` rows affect."""
-        from eosin.deep.unet3d import train_unet3d
+        from eosin.deep.volumes.training import train_unet3d
 
         rows = np.flatnonzero(learned | watched).tolist()
         ready = self._planned([surveys[row] for row in np.flatnonzero(learned).tolist()])
@@ -121,7 +123,8 @@ class UNet3d(Plan):
 
         examples = list(parallel_map(prepare, rows, workers, AT_ONCE))
         usual = np.median(shapes[learned[rows]], axis=0)
-        patch = np.maximum(2, np.rint(_capped(usual, self.patch**3) / STRIDE)).astype(int) * STRIDE
+        strides = np.rint(_capped(usual, self.patch**3) / STRIDE)
+        patch = np.maximum(FEWEST_STRIDES, strides).astype(int) * STRIDE
         identity = fingerprint(
             ready, learned, watched, [fingerprint(*example) for example in examples]
         )

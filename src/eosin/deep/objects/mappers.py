@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from eosin.core.arrays import Labels, Matrix, Pixels
-from eosin.deep.finder import WEIGHTS, Finder, Marked
+from eosin.deep.objects.finder import WEIGHTS, Finder, Marked
 from eosin.runtime.inference import Run, network_of
 from eosin.segment import maps
 from eosin.segment.labels import areas, components, fill_holes
@@ -53,7 +53,7 @@ class Mapper(Finder, ABC):
     ) -> Self:
         from eosin.deep.checkpoint import pack
         from eosin.deep.export import export
-        from eosin.deep.map_training import train_mapper
+        from eosin.deep.objects.map_training import train_mapper
         from eosin.features.quantise import quantise_convolutions
 
         network, curves, crops = train_mapper(self, examples, watched, seed, workers)

@@ -12,16 +12,16 @@ from eosin.core.arrays import Matrix, Pixels
 from eosin.deep import loop
 from eosin.deep.augment import ColourJitter
 from eosin.deep.checkpoint import unpack
-from eosin.deep.crops import WATCHED_CROPS, Crops
-from eosin.deep.finder import WEIGHTS, Marked
-from eosin.deep.mining import train_with_mining
 from eosin.deep.networks import load_pyramid
+from eosin.deep.objects.crops import WATCHED_CROPS, Crops
+from eosin.deep.objects.finder import WEIGHTS, Marked
+from eosin.deep.objects.mining import train_with_mining
+from eosin.deep.objects.unet import FCN, UNet
 from eosin.deep.task import Task
-from eosin.deep.unet import FCN, UNet
 from eosin.runtime.parallel import parallel_map
 
 if TYPE_CHECKING:
-    from eosin.deep.mappers import Mapper
+    from eosin.deep.objects.mappers import Mapper
 
 CROWDING = 3.0
 """The weight that is added where two objects come close."""

@@ -15,10 +15,10 @@ from torchvision.ops import Conv2dNormActivation, MultiScaleRoIAlign
 
 from eosin.core.arrays import Pixels
 from eosin.core.errors import EosinError
-from eosin.deep import rcnn
 from eosin.deep.backbone import Pyramid
 from eosin.deep.export import export
 from eosin.deep.networks import load_pyramid
+from eosin.deep.objects import rcnn
 
 SAMPLING = {
     "rpn_pre_nms_top_n_train": 1000,

@@ -12,8 +12,8 @@ from typing import Any, Self
 import numpy as np
 
 from eosin.core.arrays import Indices, Matrix, Pixels
-from eosin.deep.boxes import anchor_boxes, corrected, is_sized, paste, pool, suppress
-from eosin.deep.finder import LEAST_SCORE, WEIGHTS, Finder, Marked
+from eosin.deep.objects.boxes import anchor_boxes, corrected, is_sized, paste, pool, suppress
+from eosin.deep.objects.finder import LEAST_SCORE, WEIGHTS, Finder, Marked
 from eosin.runtime.inference import Run, network_of
 from eosin.segment.objects import Form, Objects
 from eosin.tiling.windows import windows
@@ -120,7 +120,7 @@ class FasterRCNN(Finder):
         self, examples: Sequence[Marked], watched: Sequence[Marked], seed: int, workers: int | None
     ) -> Self:
         from eosin.deep.checkpoint import pack
-        from eosin.deep.rcnn_training import train_rcnn
+        from eosin.deep.objects.rcnn_training import train_rcnn
         from eosin.features.quantise import quantise_convolutions
 
         network, curves, crops = train_rcnn(self, examples, watched, seed, workers)

@@ -15,13 +15,13 @@ from torchvision.ops import box_iou
 from eosin.core.arrays import Indices, Mask, Matrix, Pixels
 from eosin.deep import loop
 from eosin.deep.augment import ColourJitter
-from eosin.deep.boxes import is_sized
 from eosin.deep.checkpoint import unpack
-from eosin.deep.crops import WATCHED_CROPS, Crops, Cut
-from eosin.deep.finder import WEIGHTS, Marked
-from eosin.deep.mining import train_with_mining
-from eosin.deep.rcnn import CELL, OUTSIDE, FasterRCNN
-from eosin.deep.rcnn_network import Detector
+from eosin.deep.objects.boxes import is_sized
+from eosin.deep.objects.crops import WATCHED_CROPS, Crops, Cut
+from eosin.deep.objects.finder import WEIGHTS, Marked
+from eosin.deep.objects.mining import train_with_mining
+from eosin.deep.objects.rcnn import CELL, OUTSIDE, FasterRCNN
+from eosin.deep.objects.rcnn_network import Detector
 from eosin.deep.task import Task
 from eosin.segment.labels import areas
 from eosin.segment.objects import Objects

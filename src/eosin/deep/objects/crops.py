@@ -11,7 +11,7 @@ import shapely
 from numpy.typing import NDArray
 
 from eosin.core.arrays import Indices, Matrix, Pixels
-from eosin.deep.finder import Finder, Marked
+from eosin.deep.objects.finder import Finder, Marked
 from eosin.runtime.cache import fingerprint
 
 EPOCH_PIXELS, EPOCH_PASSES, LEAST_BATCHES = 32_000_000, 5, 12

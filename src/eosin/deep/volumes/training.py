@@ -13,7 +13,7 @@ from eosin.core.arrays import Indices, Mask, Matrix
 from eosin.deep.export import export
 from eosin.deep.loop import seeded, train
 from eosin.deep.task import Task
-from eosin.deep.volumetric import STRIDE, Classes, UNet3d
+from eosin.deep.volumes.step import STRIDE, Classes, UNet3d
 
 WATCHED_PATCHES, PLACES = 8, 1000
 ON_A_CLASS = 0.5

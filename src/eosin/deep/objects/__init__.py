@@ -1,0 +1,1 @@
+"""Segmenters and detectors that train a network."""
