@@ -1,10 +1,8 @@
 """`normalize`: a copy of images and slides in which all are stained alike."""
 
 import shutil
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,10 +13,10 @@ from eosin.core.atomic import atomic, write_atomically
 from eosin.core.errors import EosinError, count
 from eosin.core.prediction import FAILED, OK, SEPARATOR
 from eosin.core.slide_map import DAMAGED
-from eosin.core.units import dpi_of
 from eosin.io.files import RESULT_MARK
-from eosin.io.images import encode_image, read_image, read_scaled_image, reason_of
+from eosin.io.images import read_image, read_scaled_image, reason_of
 from eosin.io.locks import exclusive
+from eosin.io.lossless import encode_png, encode_tiff
 from eosin.io.outputs import check_output
 from eosin.io.pyramid import TILE, write_pyramid
 from eosin.io.slide import TIFF_SUFFIXES, Slide, is_slide, open_slide
@@ -103,15 +101,8 @@ def _copy_image(
 ) -> tuple[str, ...]:
     rgb, stated = read_scaled_image(path)
     source = stain.measure(rgb, method)
-    is_tiff = new.suffix.lower() in TIFF_SUFFIXES
-    # A scan's bytes are mostly noise, in which a search for repeats longer than runs finds little.
-    options: dict[str, Any] = (
-        {"compression": "tiff_deflate"} if is_tiff else {"compress_type": zlib.Z_RLE}
-    )
-    if scale := stated or mpp:
-        options["dpi"] = (dpi_of(scale),) * 2
-    restained = stain.transfer(rgb, source, profile)
-    write_atomically(new, encode_image(restained, "TIFF" if is_tiff else "PNG", **options))
+    encode = encode_tiff if new.suffix.lower() in TIFF_SUFFIXES else encode_png
+    write_atomically(new, encode(stain.transfer(rgb, source, profile), stated or mpp))
     return source.flags
 
 
