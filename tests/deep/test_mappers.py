@@ -261,3 +261,17 @@ def test_evaluation_knows_the_training_patients(tmp_path, perfect):
     assert eosin.evaluate(model, test, patient=PATIENT).summary["figure"] == "per image"
     again = eosin.evaluate(tmp_path / "run", test, patient=r"_3(\d)")
     assert again.summary["seen_in_training"] == 4
+
+
+@pytest.mark.parametrize("level", [0, 100, 255])
+def test_a_flat_image_has_no_objects(tmp_path, perfect, level):
+    model = eosin.train(write_fields(tmp_path, "binary"), recipe="unet").model
+    row = eosin.predict(model, np.full((64, 64, 3), level, np.uint8)).iloc[0]
+    assert (row["status"], row["objects"]) == ("no_tissue", 0)
+
+
+def test_a_class_that_the_model_lacks_is_named(points, tmp_path):
+    (table,) = (write_fields(tmp_path, "points", [40]) / "points").iterdir()
+    table.write_text("x,y,Cell_Type\n20,20,violet\n70,70,RED\n")
+    warnings = eosin.evaluate(points.model, tmp_path, mpp=0.5).summary["warnings"]
+    assert any("the model lacks (violet)" in warning for warning in warnings)

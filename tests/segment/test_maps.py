@@ -129,3 +129,31 @@ def test_a_sliver_joins_its_region_and_a_class_of_small_objects_stays():
     found = make_step("segmenter", "unet", options).decide(seen)
     assert list(found.classes) == ["big", "small"]
     assert np.bincount(found.mask().ravel())[1:].tolist() == [1600, 36]
+
+
+@pytest.mark.parametrize(("most", "are_classes"), [(4, False), (14, False), (1, True)])
+def test_objects_coloured_from_one_palette_are_not_classes(most, are_classes):
+    rng, stocks = np.random.default_rng(0), []
+    palette = [f"#{colour:06x}" for colour in rng.integers(2**24, size=14)]
+    for number in rng.integers(1, most + 1, 20):
+        values = palette[:number] if most > 1 else [rng.choice(palette[:2])]
+        stocks.append(Stock(1, (9, 9), np.ones(number), [], values, rng.normal(size=(number, 3))))
+    assert masks_hold_classes(stocks) is are_classes
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "x,y\n0.2,0.5\n0.9,0.1\n", "all from 0 to 1"),
+        (
+            "a.xml",
+            "<annotation><size><width>48</width><height>48</height></size></annotation>",
+            "was drawn on one of 48 by 48",
+        ),
+    ],
+)
+def test_marks_at_another_scale_are_refused(tmp_path, name, text, message):
+    write_mask(field(0)[1], tmp_path / "a.png")
+    (tmp_path / name).write_text(text)
+    with pytest.raises(eosin.EosinError, match=message):
+        read_case(tmp_path / "a.png", tmp_path / name, None)

@@ -1,6 +1,7 @@
 """Reading annotations: QuPath GeoJSON, ASAP XML, Aperio XML and Pascal VOC boxes."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from eosin.io.outlines import BadOutline, area_within, cut_out, vertices
 ANNOTATION_SUFFIXES = (".geojson", ".json", ".xml")
 MAX_ANNOTATION_BYTES = 300_000_000
 MAX_MEASUREMENTS, MAX_VALUES = 1_000, 50_000_000
+LONGEST_VOC_HEAD = 4096
 UNNAMED = "annotation"
 """The label of every region in a file that labels none."""
 
@@ -170,6 +172,19 @@ def _geometries(node: dict[str, Any] | None) -> list[Any]:
         areas = [area_within(shell, holes) for shell, *holes in rings]
         return areas if len(areas) == 1 else [shapely.union_all(areas)]
     raise BadOutline(f"'{kind}' is no kind of GeoJSON geometry")
+
+
+def stated_size(path: Path) -> tuple[int, int] | None:
+    """The width and height of the image that a readable VOC file was drawn on, if it says."""
+    if path.suffix.lower() != ".xml":
+        return None
+    with path.open("rb") as file:
+        head = file.read(LONGEST_VOC_HEAD)
+    sides = (
+        re.search(rb"<%b>\s*([1-9]\d{0,8})\s*<" % side, head) for side in (b"width", b"height")
+    )
+    found = [int(side[1]) for side in sides if side]
+    return (found[0], found[1]) if len(found) == 2 and b"<size>" in head else None
 
 
 def _xml(content: bytes) -> Iterator[_Drawn]:

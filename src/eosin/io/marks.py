@@ -14,11 +14,12 @@ from eosin.io.tables import find_column, read_table
 MARK_SUFFIXES = (".csv", ".tsv")
 CORNERS, SIZED, POINT = ("xmin", "ymin", "xmax", "ymax"), ("x", "y", "width", "height"), ("x", "y")
 LAYOUTS = (CORNERS, ("x1", "y1", "x2", "y2"), SIZED, POINT)
+CLASS_COLUMNS = ("label", "class", "classification", "class name", "category", "cell type", "type")
 LONGEST_HEADER = 4096
 
 
 def read_marks(path: Path) -> Shapes:
-    """From the columns of one of `LAYOUTS`, in pixels, and `label` or `class` if there is one."""
+    """From the columns of one of `LAYOUTS`, in pixels, and any of `CLASS_COLUMNS`."""
     with path.open("rb") as file:
         lines = file.read(LONGEST_HEADER).strip().splitlines()
     if not lines or (len(lines) == 1 and b"x" in lines[0].lower()):
@@ -44,6 +45,6 @@ def read_marks(path: Path) -> Shapes:
             f"Row {row} of {path} has {some(cells.loc[row], 4)[:80]} for {some(layout, 4)}. Give "
             "positions in pixels, and each box a width and a height."
         )
-    named = find_column(table, "label") or find_column(table, "class")
+    named = next(filter(None, (find_column(table, name) for name in CLASS_COLUMNS)), None)
     geometry = shapely.points(numbers) if layout == POINT else shapely.box(*numbers.T)
     return Shapes.of(geometry, table[named] if named else "")

@@ -11,7 +11,7 @@ import shapely
 from eosin.core.arrays import Indices, Pixels
 from eosin.core.errors import count
 from eosin.core.shapes import Shapes
-from eosin.io.annotations import read_annotations
+from eosin.io.annotations import read_annotations, stated_size
 from eosin.io.coco import is_coco, read_coco
 from eosin.io.fields import are_boxes, side_by_side, without_fields
 from eosin.io.images import UnreadableImage
@@ -134,6 +134,16 @@ def _commonest(mask: Indices, types: Indices) -> np.ndarray:
 
 def _on_image(shapes: Shapes, slide: Slide, truth: Path) -> tuple[Shapes, tuple[str, ...]]:
     """The part of each shape that is on the image, and a sentence if any lay beyond it."""
+    if (drawn := stated_size(truth)) and drawn != (slide.width, slide.height):
+        raise UnreadableImage(
+            slide.path,
+            f"it is {slide.width} by {slide.height} pixels, and {truth.name} was drawn on one of "
+            f"{drawn[0]} by {drawn[1]}. Export both at one size.",
+        )
+    if len(shapes) and 0 < shapes.boxes.max() <= 1 < min(slide.width, slide.height):
+        raise UnreadableImage(
+            slide.path, f"the positions in {truth.name} are all from 0 to 1. Give them in pixels."
+        )
     if truth.suffix.lower() == ".xml" and any(slide.origin):  # ASAP counts from the glass.
         shapes = shapes.moved(offset=(-slide.origin[0], -slide.origin[1]))
     frame = shapely.box(0, 0, slide.width, slide.height)

@@ -16,6 +16,7 @@ from eosin.io.slide import Slide, is_slide, open_slide
 from eosin.io.tables import write_table
 from eosin.model.file import saved_at
 from eosin.model.model import Model
+from eosin.runtime.progress import log
 from eosin.workflows.classifying.answers import answer_described
 from eosin.workflows.classifying.extraction import describe
 from eosin.workflows.common.inputs import Inputs, as_model, check_options, list_inputs, with_scale
@@ -57,6 +58,11 @@ def predict(
             raise EosinError("Volumes take no --mpp, --model-mpp or --as-slides. Leave them out.")
         return predict_volumes(trained, inputs, out, scheduler, device, workers, overwrite)
     trained = with_scale(trained, model_mpp)
+    if mpp and trained.segments and not trained.role("segmenter")[0].needs_scale:
+        log.warning(
+            "The model does not know the scale of its training images, so --mpp is not used and "
+            "sizes are in pixels. Give that scale with --model-mpp."
+        )
     listed = list_inputs(inputs)
     is_whole = as_slides or trained.segments or bool(trained.role("pooling"))
     jobs = name_jobs([item for item in listed if is_whole or _is_large(trained, item[1], mpp)])

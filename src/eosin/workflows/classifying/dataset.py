@@ -110,7 +110,8 @@ def check_classes(cohort: Cohort) -> None:
     if len(classes) < 2:
         raise EosinError(
             f"{cohort.root} has only one class ({some(classes) or 'none readable'}). Training "
-            "needs two or more: put each class in its own folder, or pass --table or --label."
+            "needs two or more: put each class in its own folder, or pass --table or --label. "
+            "To learn from masks, boxes or points, leave out --recipe."
         )
     if len(classes) > min(MAX_CLASSES, len(cohort) - 1):
         raise EosinError(

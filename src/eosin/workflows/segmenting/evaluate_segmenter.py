@@ -82,8 +82,16 @@ class Scored:
     def result(self, model: Model, warnings: Sequence[str], **facts: Any) -> Result:
         cohort, table = self.cases.cohort, self.table()
         patients = table["patient"].nunique() if cohort.has_patients else None
-        warnings = [*warnings, *self.cases.warnings, *few_patients(patients, len(table))]
-        step = segmenter_of(model)
+        step, few = segmenter_of(model), few_patients(patients, len(table))
+        if few and len(table) < len(cohort):
+            few = [f"Only one fold was scored. {few[0]} --folds 5 scores every image."]
+        warnings = [*warnings, *self.cases.warnings, *few]
+        named = {name for v in self.verdicts if v.typed for name in v.typed.truth_labels}
+        if unknown := sorted(named - {"", *step.classes}):
+            warnings.append(
+                f"The truth has classes that the model lacks ({some(unknown)}). It knows "
+                f"{some(step.classes, 8)}. If they are the same, spell them alike."
+            )
         notes = [*cohort.notes]
         if self.cases.partial:
             notes.append(f"{count(self.cases.partial, 'image')}: only marked fields were scored.")
@@ -141,6 +149,9 @@ def evaluate_segmenter(
     shared = rows["path"][rows["patient"].str.casefold().isin(known or ())]
     is_unsure = known is None and bool(model.classes)
     scored, result = score_segmenter(model, cases, None if is_unsure else list(shared))
+    if known and not cohort.has_patients:
+        unchecked = "These images may be of training patients. Pass --patient, as for training."
+        caveats = [*caveats, unchecked]
     result.summary.update(facts or {}, warnings=[*caveats, *result.summary["warnings"]])
     if out is not None:
         with staged(Path(out)) as folder:
@@ -164,8 +175,9 @@ def score_segmenter(
     warnings, facts = [], {}
     if seen.any():
         warnings.append(
-            f"{count(int(seen.sum()), 'test image')} ({some(table['path'][seen])}) are training "
-            "images, copies of them, or from training patients. They flatter the figures."
+            f"Training images, their copies or their patients make up "
+            f"{count(int(seen.sum()), 'test image')} ({some(table['path'][seen])}), which flatters "
+            "the figures."
         )
         if not seen.all():
             facts["without_leaks"] = {"metrics": scored.metrics(~seen)}

@@ -77,10 +77,18 @@ def make_fitter(recipe: Model, cases: Cases) -> Fitter:
         )
     if not isinstance(step, Finder):
         return _Tuner(recipe, cases, stocks)
-    step = read_as(step, stocks, list(cases.cohort.table["path"]))
+    paths = list(cases.cohort.table["path"])
+    step = read_as(step, stocks, paths)
     if step.classes:
-        source = "The masks' values are classes" if step.masks == "classes" else "Classes"
-        log.info("  %s: %s.", source, some(step.classes, 20))
+        log.info("  Classes: %s.", some(step.classes, 20))
+    if step.masks == "classes":
+        log.info("  If the masks' values number objects instead, --set segmenter.masks=objects.")
+    if empty := [path for path, s in zip(paths, stocks, strict=True) if not len(s.diameters)]:
+        log.info(
+            "  With no objects, and learned as that: %s (%s).",
+            count(len(empty), "image"),
+            some(empty),
+        )
     if not step.needs_scale:
         log.info("  The images have no pixel size, so sizes are in pixels. --mpp gives microns.")
     return _Trainer(recipe.with_steps(segmenter=[step]), cases, stocks)
@@ -142,9 +150,11 @@ class _Trainer(Fitter):
         widest = max(plan.scored, key=lambda name: len(set(plan.groups[plan.folds[name][1]])))
         for name in plan.scored if every_fold else [widest]:
             learned, held = plan.folds[name]
-            whose = "images" if plan.figure == "per image" else f"images of other {plan.kind}s"
+            sizes = (count(int(rows.sum()), "image") for rows in (learned, held))
             log.info(
-                "Learning from %s; scoring %s %s.", count(learned.sum(), "image"), held.sum(), whose
+                "Learning from %s, and holding out %s by %s.",
+                *sizes,
+                plan.kind.replace("holdout", "image"),
             )
             trial = self._train(learned, ~learned, seed)
             trials.append((trial, ~learned))

@@ -62,11 +62,15 @@ def masks_hold_classes(stocks: Sequence[Stock]) -> bool:
     is_binary = distinct <= BINARY and all(len(set(stock.values)) == 1 for stock in filled)
     if is_binary or not 1 < len(distinct) <= MOST_MASK_CLASSES or any(s.classes for s in stocks):
         return False
-    counted = [s.values == [str(n + 1) for n in range(len(s.values))] for s in filled]
-    if np.mean(counted) < COUNTED_SHARE:
+    if np.mean([len(set(stock.values)) == len(stock.values) for stock in filled]) < COUNTED_SHARE:
         return True
     if max(len(stock.values) for stock in filled) > MOST_IN_DOUBT:
         return False
+    # Objects are numbered or coloured in one order, so an image has no rare value without the rest.
+    uses = Counter(value for stock in filled for value in set(stock.values))
+    order = sorted(uses, key=lambda value: (-uses[value], len(value), value))
+    if np.mean([set(s.values) == set(order[: len(s.values)]) for s in filled]) < COUNTED_SHARE:
+        return True
     # One piece each of 1, 2 and 3 could be either. Only classes go with the way they look.
     colours = pd.DataFrame(np.vstack([stock.colours for stock in filled]))
     by_value = colours.groupby(np.concatenate([stock.values for stock in filled]))

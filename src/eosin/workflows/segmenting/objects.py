@@ -37,7 +37,7 @@ from eosin.tiling.tissue import Tissue, find_tissue
 from eosin.workflows.common.inputs import as_model
 from eosin.workflows.common.sources import read_source
 from eosin.workflows.segmenting.counting import Counts, tissue_of_image
-from eosin.workflows.segmenting.outlining import nothing, outline_image, segmenter_of
+from eosin.workflows.segmenting.outlining import is_flat, nothing, outline_image, segmenter_of
 from eosin.workflows.segmenting.slide_outliner import TILE, SlideOutliner
 
 WHOLE_PIXELS = 2 * TILE**2
@@ -194,7 +194,8 @@ def _open(model: Model, source: Path | Pixels, mpp: float | None, workers: int |
         mask, batches = found.mask(), [shapes]
     overlays = [Overlay(rgb, (0, 0, width, height))]
     if scale is None or not segmenter.needs_scale:
-        return _Subject(batches, (width, height), None, overlays, mask)
+        blank = (defects.NO_TISSUE,) * is_flat(rgb)
+        return _Subject(batches, (width, height), None, overlays, mask, blank)
     flags = defects.find_defects(rgb)
     tissue = tissue_of_image(rgb, scale, defects.NO_COLOUR in flags)
     return _Subject(batches, (width, height), tissue, overlays, mask, flags)

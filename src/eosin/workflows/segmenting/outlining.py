@@ -15,6 +15,8 @@ from eosin.segment.measure import POSITION, measure
 from eosin.segment.objects import Objects
 from eosin.tiling.grid import MOST_ENLARGEMENT
 
+FLAT = 12
+"""Levels. An image whose pixels all lie this close holds only noise."""
 MAX_AT_ONCE = 50_000_000
 """Pixels at the working scale. Segmenting takes about 60 bytes for each."""
 
@@ -53,7 +55,12 @@ def outline_image(model: Model, rgb: Pixels, mpp: float | None) -> tuple[Objects
             "'eosin predict' takes files of any size."
         )
     small, size = segmenter.to_scale(rgb, mpp), scale if segmenter.needs_scale else 1.0
-    found = segmenter.find(small)
+    # A network has never seen a flat image, and may find anything in one.
+    found = (
+        _none(segmenter, small.shape[:2])
+        if segmenter.gives_scores and is_flat(rgb)
+        else segmenter.find(small)
+    )
     whole = found.resized(rgb.shape[:2])
     # The image may be too coarse to show them all.
     if len(whole) != len(found) or rgb.shape == small.shape:
@@ -65,6 +72,14 @@ def outline_image(model: Model, rgb: Pixels, mpp: float | None) -> tuple[Objects
 
 def nothing(segmenter: Segmenter) -> Shapes:
     """No objects, with the columns that they would have."""
+    return measured_shapes(segmenter, _none(segmenter, (1, 1)), np.zeros((1, 1, 3), np.uint8), 1)
+
+
+def is_flat(rgb: Pixels) -> bool:
+    # One row settles it for nearly every image.
+    return all(np.ptp(part, axis=(0, 1)).max() <= FLAT for part in (rgb[len(rgb) // 2, None], rgb))
+
+
+def _none(segmenter: Segmenter, shape: tuple[int, ...]) -> Objects:
     scores = np.empty(0) if segmenter.gives_scores else None
-    none = replace(Objects.none(segmenter.gives, (1, 1)), scores=scores)
-    return measured_shapes(segmenter, none, np.zeros((1, 1, 3), np.uint8), 1)
+    return replace(Objects.none(segmenter.gives, shape), scores=scores)
