@@ -275,3 +275,15 @@ def test_a_class_that_the_model_lacks_is_named(points, tmp_path):
     table.write_text("x,y,Cell_Type\n20,20,violet\n70,70,RED\n")
     warnings = eosin.evaluate(points.model, tmp_path, mpp=0.5).summary["warnings"]
     assert any("the model lacks (violet)" in warning for warning in warnings)
+
+
+@pytest.mark.parametrize(("bias", "precision"), [(0.1, "int8"), (80, "float32")])
+def test_int8_is_kept_only_if_it_finds_the_objects(monkeypatch, bias, precision):
+    def look(step, rgb):
+        return 120 - step.state["bias"] - rgb[None, ..., 1].astype("f4")
+
+    monkeypatch.setattr(mappers.Mapper, "look", look)
+    step = make_step("segmenter", "unet", {"diameter": 16})
+    examples = [Marked(rgb, Objects.of_mask(mask)) for rgb, mask, _ in map(field, range(3))]
+    kept = step.with_state(bias=0).or_faithful(step.with_state(bias=bias), examples, 1)
+    assert (kept.precision, kept.state["bias"] > 0) == (precision, precision == "int8")

@@ -29,7 +29,7 @@ MOST_CLASSES = 64
 WEIGHTS = "weights"
 """In a step's state between two calls of `learn`. It is never saved."""
 LEAST_SCORE = 0.02
-CHECKED_PIXELS, MOST_LOSS = 4_000_000, 0.005
+CHECKED_PIXELS, USUAL_LOSS, MOST_LOSS = 4_000_000, 0.005, 0.02
 
 
 def pooled(merits: Iterable[tuple[float, float]]) -> float:
@@ -181,13 +181,16 @@ class Finder(Plan, Segmenter, ABC):
         """`small`, an int8 copy, if it does as well on some training images. Otherwise this."""
         checked = examples[:: 1 + sum(one.rgb.size for one in examples) // (3 * CHECKED_PIXELS)]
 
-        def score(step: Self) -> float:
-            def counts(one: Marked) -> tuple[float, float]:
-                return step.merit(one.truth, step.find(one.rgb))
+        def merits(one: Marked) -> list[tuple[float, float]]:
+            return [step.merit(one.truth, step.find(one.rgb)) for step in (self, small)]
 
-            return pooled(parallel_map(counts, checked, workers))
-
-        if (loss := score(self) - score(small)) <= MOST_LOSS:
+        full, rounded = np.swapaxes(list(parallel_map(merits, checked, workers)), 0, 1)
+        loss = pooled(full) - pooled(rounded)
+        # With few objects, one that parts or joins by chance moves the score more than int8 does.
+        chance = (
+            2 * np.std(full[:, 0] - rounded[:, 0]) * len(full) ** 0.5 / max(1, full[:, 1].sum())
+        )
+        if loss <= min(USUAL_LOSS + chance, MOST_LOSS):
             return replace(small, precision="int8")
         log.info("In int8 it scores %.3f less, so it stays in float32.", loss)
         return replace(self, precision="float32")
