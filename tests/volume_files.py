@@ -5,11 +5,12 @@ import pydicom
 import SimpleITK as sitk
 
 TINY = {
-    "segmenter.width": 4,
+    "segmenter.width": 8,
     "segmenter.patch": 16,
     "segmenter.patches": 80,
-    "segmenter.epochs": 4,
-    "segmenter.rate": 0.03,
+    "segmenter.batch": 2,
+    "segmenter.epochs": 5,
+    "segmenter.rate": 0.01,
 }
 EXTENT = np.array([24.0, 27.0, 32.0])
 RADII = (5.5, 4.5)
