@@ -97,7 +97,7 @@ RECIPES = {
     "pixel-classifier": ("pixel-classifier", {}),
     **{name: network(name) for name in ("unet", "fcn", "unet-instances", "points")},
     **{name: network(name, width=16, batch=4) for name in ("faster-rcnn", "mask-rcnn")},
-    "unet3d": ("unet3d", volume_files.TINY),
+    "unet3d": ("unet3d", volume_files.TINY | {"segmenter.width": 4}),
 }
 DATA = {
     "two-classes": ["two-classes"],
