@@ -29,6 +29,8 @@ def inputs(tmp_path_factory):
 def parse_eosin(name, *arguments):
     given = COMMANDS.commands[name].make_context(name, list(arguments)).params
     recipe, settings = given.get("recipe"), given.get("settings") or ()
+    if recipe == "default" and any(setting.startswith("segmenter.") for setting in settings):
+        recipe = "unet-instances"  # What the masks of `outlined` would choose.
     if given.get("study"):
         study = load_study(given["study"])
         list_candidates(study.recipes, study.grid)
