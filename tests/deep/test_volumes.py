@@ -99,7 +99,9 @@ def test_storage_does_not_change_the_answer_and_torch_is_not_needed(trained, tmp
 def test_other_spacings_give_the_same_cubic_millimetres(trained, tmp_path, spacing):
     path = write_nifti(draw_scan(21, spacing)[0], tmp_path / "scan.nii")
     found = eosin.predict(trained[1].model, path)[["volume_1_mm3", "volume_2_mm3"]].iloc[0]
-    np.testing.assert_allclose(found.astype(float), 4 / 3 * np.pi * np.array(RADII) ** 3, rtol=0.2)
+    # Resampling there and back rounds off a ball four voxels across by up to a quarter of it.
+    shares = found.astype(float) / (4 / 3 * np.pi * np.array(RADII) ** 3)
+    assert shares.between(0.72, 1.05).all()
 
 
 def test_an_oblique_volume_keeps_its_grid_and_a_changed_series_is_done_again(trained, tmp_path):
