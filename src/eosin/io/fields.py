@@ -1,6 +1,5 @@
 """The regions of an image within which every object has been marked."""
 
-
 import numpy as np
 import shapely
 
