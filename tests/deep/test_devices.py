@@ -89,7 +89,7 @@ def test_a_graph_that_the_device_cannot_match_stays_on_the_cpu(graphs, monkeypat
 
 
 def test_a_model_gives_the_same_classes_on_an_accelerator(run, cohort, monkeypatch):
-    from eosin.workflows import inputs
+    from eosin.workflows.common import inputs
 
     expected, loads = eosin.predict(run, cohort / "synthetic-01", device="cpu"), []
     load = partial(device._load, "cpu")

@@ -287,3 +287,24 @@ def test_int8_is_kept_only_if_it_finds_the_objects(monkeypatch, bias, precision)
     examples = [Marked(rgb, Objects.of_mask(mask)) for rgb, mask, _ in map(field, range(3))]
     kept = step.with_state(bias=0).or_faithful(step.with_state(bias=bias), examples, 1)
     assert (kept.precision, kept.state["bias"] > 0) == (precision, precision == "int8")
+
+
+def test_a_region_larger_than_any_tile_is_one_scored_object(tmp_path, perfect, monkeypatch):
+    data = write_fields(tmp_path / "data", "binary")
+    model = eosin.train(data, recipe="unet", split="holdout", mpp=0.5).model
+    rgb = np.full((900, 900, 3), 200, np.uint8)
+    rgb[50:850, 100:700] = 60
+    Image.fromarray(rgb).save(tmp_path / "large.png")
+    monkeypatch.setattr(slide_outliner, "TILE", 200)
+    outliner = slide_outliner.SlideOutliner(model, open_slide(tmp_path / "large.png", 0.5), None)
+    (row,) = Shapes.join(list(outliner)).table.to_dict("records")
+    assert row["area_um2"] == pytest.approx(400 * 300, rel=0.02) and row["score"] > 0.99
+
+
+def test_a_cameras_frames_are_brought_to_one_size(tmp_path, perfect):
+    data, settings = write_fields(tmp_path, "binary"), {"segmenter.unit": "frame"}
+    model, rgb = eosin.train(data, recipe="unet", settings=settings).model, field(5, 96)[0]
+    large = rgb.repeat(5, 0).repeat(5, 1)
+    assert model.role("segmenter")[0].to_scale(large, None).shape == rgb.shape
+    areas = [eosin.outline(model, image).table["area_px2"].sum() for image in (rgb, large)]
+    assert areas[1] == pytest.approx(25 * areas[0], rel=0.02)

@@ -68,12 +68,12 @@ def summits(maps: Matrix, threshold: float, apart: int) -> tuple[Matrix, Matrix]
     return np.column_stack([columns, rows]) + 0.5, values
 
 
-def pieces_of(classes: Indices, sliver: float) -> Labels:
+def pieces_of(classes: Labels, sliver: float) -> Labels:
     """Each connected piece of a class, once those under `sliver` pixels have joined a neighbour."""
     pieces, whole = tidy(classes, 0), components(classes > 0)
     is_large = (areas(pieces) >= sliver)[pieces] & (pieces > 0)
     if is_large.any():
-        near = nearest((classes * is_large).astype(np.int32))[0]
+        near = nearest(classes * is_large)[0]
         classes = np.where(np.isin(whole, whole[is_large]), near, classes)
     return tidy(classes, 0)
 

@@ -128,7 +128,7 @@ class Regions(Mapper):
         if not self.classes:
             return components(mask)
         sliver = SLIVER * np.pi * (self.smallest or self.diameter) ** 2 / 4
-        return maps.pieces_of(mask * (1 + seen[1:].argmax(axis=0)), sliver)
+        return maps.pieces_of(mask * (1 + seen[1:].argmax(axis=0).astype(np.int32)), sliver)
 
 
 @dataclass(frozen=True, kw_only=True)
