@@ -26,14 +26,20 @@ def segmenter_of(model: Model) -> Segmenter:
     return segmenter
 
 
-def measured_shapes(segmenter: Segmenter, found: Objects, rgb: Pixels, size: float) -> Shapes:
-    """The objects with their classes, scores and measurements. `size` is that of a pixel."""
-    shapes = found.shapes(segmenter.kind)
+def measured_shapes(
+    segmenter: Segmenter, found: Objects, rgb: Pixels, size: float, placed: Objects | None = None
+) -> Shapes:
+    """The objects with their classes, scores and measurements. `size` is that of a pixel.
+
+    `placed` are the same objects at another scale, if their shapes are wanted at that one.
+    """
+    shapes = (found if placed is None else placed).shapes(segmenter.kind)
     table = pd.DataFrame(index=shapes.table.index)
     if found.form == "masks":
         table = measure(found.mask(), rgb, size, segmenter.kind).drop(columns=[*POSITION])
     elif found.form == "boxes":
-        width, height = (size * (shapes.boxes[:, 2:] - shapes.boxes[:, :2])).T
+        boxes = Shapes.of(found.geometry()).boxes
+        width, height = (size * (boxes[:, 2:] - boxes[:, :2])).T
         table = table.assign(area_um2=width * height, width_um=width, height_um=height)
     if not segmenter.needs_scale:
         table = table.rename(columns=lambda name: name.replace("_um", "_px"))
@@ -66,8 +72,8 @@ def outline_image(model: Model, rgb: Pixels, mpp: float | None) -> tuple[Objects
     if len(whole) != len(found) or rgb.shape == small.shape:
         return whole, measured_shapes(segmenter, whole, rgb, size)
     # Measured at the working scale, as on slides, so that 20x and 40x scans can be compared.
-    measured = measured_shapes(segmenter, found, small, size * (rgb.size / small.size) ** 0.5)
-    return whole, Shapes(whole.geometry(), measured.table)
+    size *= (rgb.size / small.size) ** 0.5
+    return whole, measured_shapes(segmenter, found, small, size, whole)
 
 
 def nothing(segmenter: Segmenter) -> Shapes:
