@@ -29,6 +29,7 @@ MOST_CLASSES = 64
 WEIGHTS = "weights"
 """In a step's state between two calls of `learn`. It is never saved."""
 LEAST_SCORE = 0.02
+CONTEXT_STRIDES, CALIBRATION_CROPS = 4, 24
 CHECKED_PIXELS, USUAL_LOSS, MOST_LOSS = 4_000_000, 0.005, 0.02
 
 
@@ -113,6 +114,10 @@ class Finder(Plan, Segmenter, ABC):
         return 1.5 * self.longest * self.mpp
 
     @property
+    def context_um(self) -> float:
+        return CONTEXT_STRIDES * self.stride * self.mpp
+
+    @property
     def needs_training(self) -> bool:
         return not self.state
 
@@ -176,6 +181,23 @@ class Finder(Plan, Segmenter, ABC):
 
     def finished(self) -> Self:
         return replace(self, state={key: v for key, v in self.state.items() if key != WEIGHTS})
+
+    def holding(
+        self,
+        learned: dict[str, Any],
+        heavy: str,
+        sample: Sequence[Pixels],
+        examples: Sequence[Marked],
+        workers: int | None,
+    ) -> Self:
+        """The step with this state, in which the graph `heavy` is at the step's precision."""
+        from eosin.features.quantise import quantise_convolutions
+
+        full = self.with_state(**learned)
+        if self.precision == "float32":
+            return full
+        small = self.with_state(**learned | {heavy: quantise_convolutions(learned[heavy], sample)})
+        return small if self.precision == "int8" else full.or_faithful(small, examples, workers)
 
     def or_faithful(self, small: Self, examples: Sequence[Marked], workers: int | None) -> Self:
         """`small`, an int8 copy, if it does as well on some training images. Otherwise this."""

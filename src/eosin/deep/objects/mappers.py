@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from eosin.core.arrays import Labels, Matrix, Pixels
-from eosin.deep.objects.finder import WEIGHTS, Finder, Marked
+from eosin.deep.objects.finder import CALIBRATION_CROPS, CONTEXT_STRIDES, WEIGHTS, Finder, Marked
 from eosin.runtime.inference import Run, network_of
 from eosin.segment import maps
 from eosin.segment.labels import areas, components, fill_holes
@@ -18,8 +18,6 @@ from eosin.tiling.windows import apply_in_windows
 WINDOW = 2048
 SMALL_OBJECT = 40
 """Pixels across. Smaller objects gain nothing from the encoder's last stage."""
-CONTEXT_STRIDES = 4
-CALIBRATION_CROPS = 24
 SLIVER = 0.1
 """As a share of a typical area. A smaller piece of one class takes the class that it touches."""
 THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7)
@@ -39,10 +37,6 @@ class Mapper(Finder, ABC):
     def stride(self) -> int:
         return 16 if self.diameter < SMALL_OBJECT else 32
 
-    @property
-    def context_um(self) -> float:
-        return CONTEXT_STRIDES * self.stride * self.mpp
-
     def suited(self, scale: float, diameters: Matrix) -> Self:
         step = super().suited(scale, diameters)
         crop = step.crop or (128 if step.diameter < SMALL_OBJECT else 192)
@@ -54,17 +48,12 @@ class Mapper(Finder, ABC):
         from eosin.deep.checkpoint import pack
         from eosin.deep.export import export
         from eosin.deep.objects.map_training import train_mapper
-        from eosin.features.quantise import quantise_convolutions
 
         network, curves, crops = train_mapper(self, examples, watched, seed, workers)
         sample = crops.sample(CALIBRATION_CROPS)
         graph = export(network, np.stack(sample[:3]), self.source, self.stride)
-        learned: dict[str, Any] = {"curves": curves, WEIGHTS: pack(network)}
-        full = self.with_state(graph=graph, **learned)
-        if self.precision == "float32":
-            return full
-        small = self.with_state(graph=quantise_convolutions(graph, sample), **learned)
-        return small if self.precision == "int8" else full.or_faithful(small, examples, workers)
+        learned = {"graph": graph, "curves": curves, WEIGHTS: pack(network)}
+        return self.holding(learned, "graph", sample, examples, workers)
 
     def look(self, rgb: Pixels) -> Matrix:
         return self.look_with(network_of(self.state["graph"]), rgb)

@@ -13,7 +13,7 @@ import numpy as np
 
 from eosin.core.arrays import Indices, Matrix, Pixels
 from eosin.deep.objects.boxes import anchor_boxes, corrected, is_sized, paste, pool, suppress
-from eosin.deep.objects.finder import LEAST_SCORE, WEIGHTS, Finder, Marked
+from eosin.deep.objects.finder import CALIBRATION_CROPS, LEAST_SCORE, WEIGHTS, Finder, Marked
 from eosin.runtime.inference import Run, network_of
 from eosin.segment.objects import Form, Objects
 from eosin.tiling.windows import windows
@@ -29,11 +29,10 @@ SAME_OBJECT = 0.7
 """The IoU above which boxes of two classes are taken for one object."""
 OUTSIDE = (124, 116, 104)
 """The colour beyond an image's edges. A mirror would double the objects there."""
-WINDOW, CONTEXT_STRIDES, BOXES_AT_ONCE = 2048, 4, 256
+WINDOW, BOXES_AT_ONCE = 2048, 256
 WINDOW_MARGIN = 8
 """In strides: all that a position of a ResNet-18 sees."""
 HEADS = ("box_head", "mask_head")
-CALIBRATION_CROPS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,10 +93,6 @@ class FasterRCNN(Finder):
         return 16 if self.longest < 64 else 32
 
     @property
-    def context_um(self) -> float:
-        return CONTEXT_STRIDES * self.stride * self.mpp
-
-    @property
     def choices(self) -> Mapping[str, Sequence[Any]]:
         return {
             "threshold": [*(n / 20 for n in range(2, 20)), 0.98],
@@ -121,19 +116,12 @@ class FasterRCNN(Finder):
     ) -> Self:
         from eosin.deep.checkpoint import pack
         from eosin.deep.objects.rcnn_training import train_rcnn
-        from eosin.features.quantise import quantise_convolutions
 
         network, curves, crops = train_rcnn(self, examples, watched, seed, workers)
         sample = crops.sample(CALIBRATION_CROPS)
         learned: dict[str, Any] = {"curves": curves, WEIGHTS: pack(network)}
         learned |= network.graphs(np.stack(sample[:3]))
-        full = self.with_state(**learned)
-        if self.precision == "float32":
-            return full
-        small = self.with_state(
-            **learned | {"trunk": quantise_convolutions(learned["trunk"], sample)}
-        )
-        return small if self.precision == "int8" else full.or_faithful(small, examples, workers)
+        return self.holding(learned, "trunk", sample, examples, workers)
 
     def look(self, rgb: Pixels) -> Candidates:
         # The heads take batches of every size, which a GPU would record one by one.

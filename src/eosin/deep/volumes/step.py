@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -13,7 +12,7 @@ from eosin.core.errors import EosinError
 from eosin.deep.plan import Plan
 from eosin.io.volumes import Volume
 from eosin.runtime.cache import fingerprint
-from eosin.runtime.inference import Network
+from eosin.runtime.inference import network_of
 from eosin.runtime.parallel import parallel_map
 from eosin.tiling.windows import apply_in_windows
 
@@ -31,9 +30,6 @@ AIR_HU, SPARE_HU = -200, 100
 MOST_SPREADS = 8
 AT_ONCE = 4
 """Volumes in memory. One may take gigabytes."""
-
-# Kept outside the step, which is pickled for a cluster.
-_network = lru_cache(2)(Network)
 
 
 class Survey(NamedTuple):
@@ -136,7 +132,7 @@ class UNet3d(Plan):
     def segment(self, volume: Volume, workers: int | None = 1) -> Classes:
         """A class, or 0, for each of `volume.voxels`."""
         voxels = self._prepared(volume)[..., None]
-        network = _network(self.state["graph"])
+        network = network_of(self.state["graph"])
         maps = apply_in_windows(network, voxels, WINDOW, MARGIN, STRIDE, workers)
         found = _strongest(maps.__getitem__, len(maps), volume.voxels.shape)
         return np.array([0, *self.labels], np.uint8)[found]

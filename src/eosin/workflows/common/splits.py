@@ -35,6 +35,11 @@ class Split:
         return tuple(name for name in self.folds if name != VALIDATION)
 
     @property
+    def widest(self) -> str:
+        """The fold to score alone. One large patient may fill another, and says little."""
+        return max(self.scored, key=lambda name: len(set(self.groups[self.folds[name][1]])))
+
+    @property
     def fits(self) -> list[tuple[Mask, dict[str, Mask]]]:
         """The rows of each fit, and the folds that it scores. A holdout's two share one."""
         if self.kind == "holdout":

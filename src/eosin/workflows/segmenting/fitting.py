@@ -146,9 +146,7 @@ class _Trainer(Fitter):
     def validate(self, plan: Split, seed: int, every_fold: bool) -> tuple[Model, HeldOut]:
         held_out: HeldOut = {}
         trials = []
-        # One large patient may fill a fold, and says little of the next one.
-        widest = max(plan.scored, key=lambda name: len(set(plan.groups[plan.folds[name][1]])))
-        for name in plan.scored if every_fold else [widest]:
+        for name in plan.scored if every_fold else [plan.widest]:
             learned, held = plan.folds[name]
             sizes = (count(int(rows.sum()), "image") for rows in (learned, held))
             log.info(

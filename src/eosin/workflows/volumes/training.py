@@ -58,8 +58,7 @@ def train_volumes(
         learning.append([dict(zip(CURVES, epoch, strict=True)) for epoch in curves.tolist()])
         return step
 
-    fullest = max(plan.scored, key=lambda name: len(set(plan.groups[plan.folds[name][1]])))
-    names, parts = plan.scored if folds else (fullest,), []
+    names, parts = plan.scored if folds else (plan.widest,), []
     for name in names:
         learned, held = plan.folds[name]
         step = fit(learned, held)
